@@ -1,0 +1,3 @@
+from signa_scale.cli import main
+
+main()

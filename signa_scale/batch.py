@@ -1,0 +1,117 @@
+"""The tensors of one training step."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import torch
+from torch import Tensor
+
+from signa_scale.files import Array
+
+T = TypeVar("T")
+
+
+def as_tensor(array: Array) -> Tensor:
+    """Share an array's memory. The caller must not write to a memory-mapped one."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array)
+
+
+def map_tensors(value: T, change: Callable[[Tensor], Tensor]) -> T:
+    """Apply `change` to every tensor in nested tuples."""
+    mapped: Any = value
+    if isinstance(value, Tensor):
+        mapped = change(value)
+    elif isinstance(value, tuple):
+        mapped = getattr(value, "_make", tuple)(map_tensors(item, change) for item in value)
+    result: T = mapped
+    return result
+
+
+def counts_to_pointers(counts: Tensor) -> Tensor:
+    return torch.nn.functional.pad(counts.cumsum(0), (1, 0))
+
+
+def ragged_range(pointers: Tensor) -> tuple[Tensor, Tensor]:
+    """For each item of ragged rows: its row, and its place in that row."""
+    row = torch.repeat_interleave(pointers.diff())
+    return row, torch.arange(len(row), device=row.device) - pointers[row]
+
+
+class SparseRows(NamedTuple):
+    """A CSR matrix: sparse features, or the weights with which a GConv layer sums its input."""
+
+    indptr: Tensor
+    indices: Tensor
+    values: Tensor
+    num_columns: int
+
+    @classmethod
+    def from_entries(
+        cls, row: Tensor, column: Tensor, values: Tensor, shape: tuple[int, int]
+    ) -> "SparseRows":
+        row, order = row.sort(stable=True)
+        indptr = torch.searchsorted(row, torch.arange(shape[0] + 1, device=row.device))
+        return cls(indptr, column[order], values[order], shape[1])
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    def entry_rows(self) -> Tensor:
+        return torch.repeat_interleave(self.indptr.diff(), output_size=len(self.indices))
+
+    def transposed(self) -> "SparseRows":
+        shape = self.num_columns, self.num_rows
+        return self.from_entries(self.indices, self.entry_rows(), self.values, shape)
+
+    def to_dense(self) -> Tensor:
+        dense = self.values.new_zeros(self.num_rows, self.num_columns)
+        return dense.index_put_((self.entry_rows(), self.indices), self.values, accumulate=True)
+
+
+Features: TypeAlias = Tensor | SparseRows
+
+
+def feature_tensors(features: Array | Sequence[Array], num_features: int) -> Features:
+    """A store's dense array, or its three CSR arrays, as tensors on the same memory."""
+    if isinstance(features, Sequence):
+        indptr, indices, values = map(as_tensor, features)
+        return SparseRows(indptr, indices, values, num_features)
+    return as_tensor(features)
+
+
+def select_rows(x: Features, rows: Tensor) -> Features:
+    """A copy of some feature rows, on the device that holds `x`."""
+    if isinstance(x, Tensor):
+        return x.index_select(0, rows.to(x.device))
+    rows = rows.to(x.indptr.device)
+    starts = x.indptr[rows]
+    indptr = counts_to_pointers(x.indptr[rows + 1] - starts)
+    row, place = ragged_range(indptr)
+    entries = starts[row] + place
+    return SparseRows(indptr, x.indices[entries].long(), x.values[entries], x.num_columns)
+
+
+class Pairs(NamedTuple):
+    """Which of a batch's R encoded rows are compared, and with what weights.
+
+    There are B anchors, Q pool members and M edges from an anchor to any row.
+    """
+
+    anchor_rows: Tensor  # [B]
+    pool_rows: Tensor | None  # [Q], or None when the pool is every row
+    pool_weight: Tensor  # [B, Q], on the negative term
+    edge_anchors: Tensor  # [M], places in anchor_rows
+    edge_rows: Tensor  # [M]
+    edge_positive_weight: Tensor  # [M]
+    edge_negative_weight: Tensor  # [M], added to whatever the pool gives that pair
+
+
+class Batch(NamedTuple):
+    n_id: Tensor  # the nodes whose features are in `x`, the encoded rows first
+    x: Features
+    blocks: tuple[SparseRows, ...]  # one for each GConv layer, the input's first; none for the MLP
+    pairs: Pairs

@@ -1,0 +1,190 @@
+"""Settings: defaults, then a preset or YAML file, then overrides, validated once."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from signa_scale.errors import SignaError, suggestion
+from signa_scale.files import PathLike
+
+Count = Annotated[int, Field(ge=1)]
+Scaling = Literal["auto", "none", "l1", "l2", "rms", "standard"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ModelConfig(Section):
+    encoder: Literal["mlp", "gconv"] = "mlp"
+    dim: Count = 512
+    expansion: float = Field(1.0, gt=0)
+    activation: Literal["prelu", "relu", "rrelu"] = "prelu"
+    layer_norm: bool = True
+    dropout: float = Field(0.4, ge=0, le=0.99)
+    projector_hidden: Count = 256
+    projector_out: Count | None = 256
+
+    @property
+    def hidden(self) -> int:
+        return max(1, round(self.expansion * self.dim))
+
+
+class FeaturesConfig(Section):
+    binary: bool = False
+    scaling: Scaling = "auto"
+
+
+class SamplerConfig(Section):
+    mask_rate: float = Field(0.4, ge=0, le=1)
+    positives: int = Field(1, ge=0)
+    negatives: Count = 1024
+    fanout: tuple[int, int] = (10, 10)
+    backend: Literal["builtin", "pyg"] = "builtin"
+
+    @field_validator("fanout", mode="before")
+    @classmethod
+    def _split_hops(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return value.split(",")
+        return (value, value) if isinstance(value, int) else value
+
+    @field_validator("fanout")
+    @classmethod
+    def _check_hops(cls, fanout: tuple[int, int]) -> tuple[int, int]:
+        if any(count < 1 and count != -1 for count in fanout):
+            raise ValueError("each hop takes at least 1 neighbour, or -1 for all")
+        return fanout
+
+
+class TrainConfig(Section):
+    steps: Count | None = None
+    epochs: Count | None = None
+    batch_size: Count = 512
+    lr: float = Field(2e-3, gt=0)
+    schedule: Literal["cosine", "constant"] = "cosine"
+    warmup_steps: int = Field(20, ge=0)
+    weight_decay: float = Field(0.0, ge=0)
+    seed: int = Field(0, ge=0)
+    inductive: bool | None = None
+    device: str = "auto"
+    precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
+    checkpoint_every: Count = 500
+
+    @field_validator("device")
+    @classmethod
+    def _check_device(cls, device: str) -> str:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+            raise ValueError("use auto, cpu, cuda or cuda:N")
+        return device
+
+
+class EmbedConfig(Section):
+    dtype: Literal["fp32", "fp16"] = "fp32"
+    batch_size: Count = 2048
+
+
+class ProbeConfig(Section):
+    splits: Count = 20
+
+
+class Config(Section):
+    model: ModelConfig = ModelConfig()
+    features: FeaturesConfig = FeaturesConfig()
+    sampler: SamplerConfig = SamplerConfig()
+    train: TrainConfig = TrainConfig()
+    embed: EmbedConfig = EmbedConfig()
+    probe: ProbeConfig = ProbeConfig()
+
+    def flat(self) -> dict[str, Any]:
+        return flatten(self.model_dump(mode="json"))
+
+    def updated(self, settings: Mapping[str, Any], source: str = "settings") -> "Config":
+        """A copy with `settings`, nested or with dotted keys. Errors name `source`."""
+        merged, changes = self.flat(), flatten(settings)
+        for key in changes:
+            if key not in merged:
+                raise SignaError(f"{source}: unknown setting {key}. {suggestion(key, merged)}")
+        lengths = [key for key in ("train.steps", "train.epochs") if changes.get(key) is not None]
+        if len(lengths) == 2:
+            raise SignaError(f"{source}: set train.steps or train.epochs, not both.")
+        if lengths:
+            merged |= {"train.steps": None, "train.epochs": None}
+        return _validate(merged | changes, source)
+
+    def differences(self, other: "Config") -> dict[str, tuple[Any, Any]]:
+        theirs = other.flat()
+        return {key: (v, theirs[key]) for key, v in self.flat().items() if v != theirs[key]}
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False)
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys. An empty section holds none."""
+    flat = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        elif value is not None or prefix or key not in Config.model_fields:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def _validate(flat: dict[str, Any], source: str) -> Config:
+    nested: dict[str, dict[str, Any]] = {}
+    for key, value in flat.items():
+        section, name = key.split(".")
+        nested.setdefault(section, {})[name] = value
+    try:
+        return Config.model_validate(nested)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"][:2]))
+        reason = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] in ("missing", "too_long"):
+            reason = "it takes two numbers, one for each hop, as in 10,10"
+        raise SignaError(f"{source}: {key} cannot be {flat[key]!r}: {reason}.") from None
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Settings from `key=value` strings, whose values are YAML."""
+    settings = {}
+    for assignment in assignments:
+        key, _, value = assignment.partition("=")
+        if not value:
+            raise SignaError(f"--set takes key=value, as in model.dim=256, not {assignment!r}.")
+        settings[key.strip()] = _parse_yaml(value, f"--set {key}")
+    return settings
+
+
+def _parse_yaml(text: str | bytes, source: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise SignaError(f"{source} is not valid YAML: {error}") from None
+
+
+def presets() -> dict[str, Path]:
+    """Preset files by name. A wheel has them inside the package, a checkout beside it."""
+    package = Path(__file__).parent
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {
+        path.relative_to(folder).with_suffix("").as_posix(): path for path in folder.rglob("*.yaml")
+    }
+
+
+def load_config(preset_or_file: PathLike, base: Config | None = None) -> Config:
+    """`base`, or the defaults, updated from a YAML file or a preset."""
+    name = str(preset_or_file)
+    path = Path(name) if Path(name).is_file() else presets().get(name)
+    if path is None:
+        raise SignaError(f"{name} is neither a file nor a preset. {suggestion(name, presets())}")
+    settings = _parse_yaml(path.read_bytes(), name) or {}
+    if not isinstance(settings, dict):
+        raise SignaError(f"{name} must hold settings, as in `model: {{dim: 256}}`.")
+    return (base or Config()).updated(settings, name)

@@ -1,0 +1,59 @@
+"""A matrix on disk with one row for each node, which several processes fill in any order."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from signa_scale.files import Array, map_array, write_array_header
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """A `.npy` file of embeddings in node order. It indexes and converts like an array."""
+
+    path: Path
+
+    @property
+    def array(self) -> Array:
+        """The rows, memory-mapped read-only."""
+        return map_array(self.path)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.array[index]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.array, dtype) if copy else np.asarray(self.array, dtype)
+
+
+@dataclass(frozen=True)
+class RowFile:
+    """A `.npy` matrix of known shape that is being written."""
+
+    path: Path
+    dtype: np.dtype[Any]
+    data_offset: int
+
+    @classmethod
+    def create(cls, path: Path, shape: tuple[int, int], dtype: DTypeLike) -> "RowFile":
+        with path.open("wb") as file:
+            write_array_header(file, shape, dtype)
+            offset = file.tell()
+            file.truncate(offset + math.prod(shape) * np.dtype(dtype).itemsize)
+        return cls(path, np.dtype(dtype), offset)
+
+    def write(self, first_row: int, rows: Array) -> None:
+        # Closing after each write is what makes it visible to other machines over NFS.
+        with self.path.open("r+b") as file:
+            file.seek(self.data_offset + first_row * rows.shape[1] * self.dtype.itemsize)
+            file.write(np.ascontiguousarray(rows, self.dtype).data)

@@ -1,0 +1,1 @@
+"""Scores for embeddings, streamed from their file. Nothing here knows a model."""

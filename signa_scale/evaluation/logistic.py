@@ -1,0 +1,110 @@
+"""One-vs-rest L2 logistic regression on rows that are read a chunk at a time.
+
+Each class minimises liblinear's objective, `|w|² / 2C + Σ log(1 + exp(-y w·x))`, by L-BFGS. Library
+solvers take one class and one C at a time, with the data in memory. Here all classes share each
+pass over the data, the rows' covariance is the preconditioner, and both the solution and the
+curvature history carry over from one C to the next.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.linalg import vecdot
+from torch.nn import functional
+
+from signa_scale import ops
+
+# Each call starts a pass over the data: chunks of rows [n, d] and of 0/1 targets [n, classes].
+Passes = Callable[[], Iterable[tuple[Tensor, Tensor]]]
+
+MAX_PASSES_PER_COST = 100
+HISTORY = 8
+# A class is solved when its objective is estimated to be within this share of the minimum.
+TOLERANCE = 1e-4
+
+
+class _Point(NamedTuple):
+    """Weights in the covariance's eigenbasis and the data term there, a row for each class."""
+
+    weights: Tensor
+    loss: Tensor
+    gradient: Tensor
+    curvature: Tensor  # the mean of p(1 - p)
+
+    def objective(self, cost: float) -> Tensor:
+        return self.loss + _dot(self.weights, self.weights) / (2 * cost)
+
+
+def _dot(left: Tensor, right: Tensor) -> Tensor:
+    product: Tensor = vecdot(left, right)
+    return product[:, None]
+
+
+def regularisation_path(data: Passes, costs: Sequence[float]) -> Iterator[Tensor]:
+    """The weights [classes, d] for each C in the ascending `costs`."""
+    solver = _Solver(data)
+    return (solver.minimise(cost) for cost in costs)
+
+
+class _Solver:
+    def __init__(self, data: Passes) -> None:
+        self._data = data
+        gram, self._num_rows, num_classes = torch.zeros(()), 0, 0
+        for x, targets in data():
+            gram = gram + ops.affine(x.T, x)
+            self._num_rows, num_classes = self._num_rows + len(x), targets.shape[1]
+        spectrum, basis = torch.linalg.eigh(gram)
+        self._basis = basis.contiguous()
+        # Eigenvalues below this floor are rounding noise.
+        self._spectrum = spectrum.clamp(min=1e-8 * spectrum[-1])
+        self._point = self._evaluate(gram.new_zeros(num_classes, len(gram)))
+        # Pairs of a step and the change it made in the data term's gradient, which no C affects.
+        self._history: deque[tuple[Tensor, Tensor]] = deque(maxlen=HISTORY)
+
+    def _evaluate(self, weights: Tensor) -> _Point:
+        plain = ops.affine(weights, self._basis.T)
+        gradient = torch.zeros_like(plain)
+        loss, curvature = plain.new_zeros(2, len(plain), dtype=torch.float64)
+        for x, targets in self._data():
+            logits = ops.affine(x, plain.T)
+            chance = logits.sigmoid()
+            loss += functional.softplus(logits.addcmul(logits, targets, value=-2)).sum(0)
+            curvature += chance.addcmul(chance, chance, value=-1).sum(0)
+            gradient += ops.affine(chance.sub_(targets).T, x)
+        mean_curvature = (curvature[:, None] / self._num_rows).float()
+        return _Point(weights, loss[:, None], ops.affine(gradient, self._basis), mean_curvature)
+
+    def minimise(self, cost: float) -> Tensor:
+        length = torch.ones_like(self._point.curvature)
+        for _ in range(MAX_PASSES_PER_COST):
+            point = self._point
+            gradient = point.gradient + point.weights / cost
+            direction = self._newton_direction(gradient, cost)
+            decrease, objective = _dot(gradient, direction), point.objective(cost)
+            if (length * decrease <= 2 * TOLERANCE * objective).all():
+                break
+            trial = self._evaluate(point.weights - length * direction)
+            self._history.append((trial.weights - point.weights, trial.gradient - point.gradient))
+            # A class that overshot stays put and tries a shorter step in the next shared pass.
+            improved = trial.objective(cost) <= objective - 1e-4 * length * decrease
+            self._point = _Point(*map(torch.where, [improved] * 4, trial, point))
+            length = torch.where(improved, 1.0, length / 3)
+        return ops.affine(self._point.weights, self._basis.T)
+
+    def _newton_direction(self, gradient: Tensor, cost: float) -> Tensor:
+        """The L-BFGS two-loop recursion, started from the covariance's estimate of the Hessian."""
+        direction, corrections = gradient, []
+        for step, data_change in reversed(self._history):
+            change = data_change.add(step, alpha=1 / cost)
+            bend = _dot(step, change)
+            inverse_bend = torch.where(bend > 1e-20, 1 / bend, 0.0)
+            amount = inverse_bend * _dot(step, direction)
+            direction = direction.addcmul(amount, change, value=-1)
+            corrections.append((step, change, inverse_bend, amount))
+        direction = direction / (self._point.curvature * self._spectrum + 1 / cost)
+        for step, change, inverse_bend, amount in reversed(corrections):
+            direction = direction.addcmul(amount - inverse_bend * _dot(change, direction), step)
+        return direction

@@ -1,0 +1,162 @@
+"""The graph store: a versioned manifest beside plain, memory-mapped `.npy` arrays."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from signa_scale.errors import SignaError
+from signa_scale.files import Array, PathLike, map_array, parse_versioned, write_json
+
+FORMAT_VERSION = 1
+MANIFEST = "graph.json"
+ARRAYS = (
+    *("indptr", "indices", "reach", "graph_ptr", "labels", "splits"),
+    *("x", "x_indptr", "x_indices", "x_values"),
+)
+UNLABELLED = -1
+MAX_NODES = 2**31 - 1
+
+
+class Role(IntEnum):
+    NONE = 0
+    TRAIN = 1
+    VALIDATION = 2
+    TEST = 3
+
+
+class Manifest(BaseModel, frozen=True):
+    dataset: str | None
+    fingerprint: str
+    num_nodes: int
+    num_edges: int
+    num_features: int
+    feature_layout: Literal["dense", "sparse"]
+    feature_dtype: Literal["fp32", "fp16"]
+    num_graphs: int
+    num_classes: int
+    num_labelled: int
+    multilabel: bool
+    num_splits: int
+    inductive: bool
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **self.model_dump()})
+
+
+class SparseFeatures(NamedTuple):
+    """Feature rows in CSR form."""
+
+    indptr: Array
+    indices: Array
+    values: Array
+
+    @classmethod
+    def open(cls, folder: Path) -> "SparseFeatures":
+        return cls(*(map_array(folder / f"x_{name}.npy") for name in cls._fields))
+
+
+class Structure(NamedTuple):
+    """Undirected edges in CSR form: both directions, sorted, no repeats and no self-loops."""
+
+    indptr: Array
+    indices: Array
+    # Sum of 1/degree over a node's neighbours: how often, per epoch, it is drawn as a positive.
+    reach: Array
+    # Graph g holds the nodes from graph_ptr[g] up to graph_ptr[g + 1].
+    graph_ptr: Array
+
+    @classmethod
+    def open(cls, folder: Path) -> "Structure":
+        return cls(*(map_array(folder / f"{name}.npy") for name in cls._fields))
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.indptr) - 1
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Graph:
+    """A graph on disk. Opening one reads nothing but its manifest."""
+
+    path: Path
+    manifest: Manifest
+    structure: Structure
+    features: Array | SparseFeatures
+    # A class for each node, or a row of 0 and 1 when multi-label; UNLABELLED where unknown.
+    labels: Array | None
+    # A Role for each node (rows) in each stored split (columns).
+    splits: Array | None
+
+    @classmethod
+    def open(cls, path: PathLike) -> "Graph":
+        folder = Path(path)
+        file = folder / MANIFEST
+        if not file.is_file():
+            raise SignaError(f"{folder} is not a graph store. Make one with `signa-scale import`.")
+        try:
+            manifest = Manifest(**parse_versioned(file.read_bytes(), file, FORMAT_VERSION))
+        except ValidationError as error:
+            raise SignaError(f"{file} is damaged. Import the graph again.") from error
+        sparse = manifest.feature_layout == "sparse"
+        graph = cls(
+            folder,
+            manifest,
+            Structure.open(folder),
+            SparseFeatures.open(folder) if sparse else map_array(folder / "x.npy"),
+            map_array(folder / "labels.npy") if manifest.num_classes else None,
+            map_array(folder / "splits.npy") if manifest.num_splits else None,
+        )
+        graph._check_lengths()
+        return graph
+
+    def _check_lengths(self) -> None:
+        x = self.features
+        per_node = [x.indptr[1:] if isinstance(x, SparseFeatures) else x, self.labels, self.splits]
+        per_node += [self.structure.indptr[1:], self.structure.reach]
+        lengths = {len(array) for array in per_node if array is not None}
+        if lengths != {self.num_nodes} or len(self.structure.indices) != 2 * self.num_edges:
+            raise SignaError(f"The arrays in {self.path} do not match {MANIFEST}. Import it again.")
+
+    @property
+    def num_nodes(self) -> int:
+        return self.manifest.num_nodes
+
+    @property
+    def num_edges(self) -> int:
+        """Undirected pairs."""
+        return self.manifest.num_edges
+
+    @property
+    def num_features(self) -> int:
+        return self.manifest.num_features
+
+    @property
+    def feature_bytes(self) -> int:
+        x = self.features
+        return sum(array.nbytes for array in x) if isinstance(x, SparseFeatures) else x.nbytes
+
+    def is_labelled(self, nodes: slice | Array) -> Array:
+        if self.labels is None:
+            raise SignaError(f"{self.path} has no labels.")
+        labelled: Array = (
+            self.labels[nodes, 0] if self.labels.ndim == 2 else self.labels[nodes]
+        ) >= 0
+        return labelled
+
+    def describe(self) -> dict[str, Any]:
+        size = sum(file.stat().st_size for file in self.path.glob("*.npy"))
+        return {
+            "kind": "graph",
+            "path": str(self.path),
+            **self.manifest.model_dump(),
+            "bytes": size,
+        }
+
+    def __repr__(self) -> str:
+        return (
+            f"Graph({self.path}: {self.num_nodes:,} nodes, {self.num_edges:,} edges, "
+            f"{self.num_features:,} features)"
+        )

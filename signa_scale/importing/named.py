@@ -1,0 +1,165 @@
+"""Importing a named data set, from `SIGNA_RAW` or from its publisher."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from signa_scale.errors import DiskFull, SignaError, suggestion
+from signa_scale.files import hidden_sibling, locked, scratch_folder
+from signa_scale.graph import MANIFEST, Graph
+from signa_scale.importing.builder import StoreOptions, import_store
+from signa_scale.importing.catalog import DATASETS, Dataset
+from signa_scale.importing.download import download
+from signa_scale.importing.readers.common import unpack
+from signa_scale.importing.source import GraphSource
+from signa_scale.permutation import derive_seed
+from signa_scale.progress import say
+
+
+def cache_folder() -> Path:
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("SIGNA_CACHE") or user_cache / "signa-scale").expanduser()
+
+
+def _raw_folder(name: str) -> Path | None:
+    raw = os.environ.get("SIGNA_RAW")
+    if not raw:
+        return None
+    if not Path(raw).expanduser().is_dir():
+        raise SignaError(f"SIGNA_RAW is {raw}, which is not a folder.")
+    folder = Path(raw).expanduser().resolve() / name
+    return folder if folder.is_dir() else None
+
+
+def import_dataset(
+    name: str, out: Path, feature_dtype: str = "fp32", overwrite: bool = False
+) -> Graph:
+    if name not in DATASETS:
+        raise SignaError(f"There is no data set named {name}. {suggestion(name, DATASETS)}")
+    options = StoreOptions(feature_dtype, name, DATASETS[name].inductive)
+    scratch = hidden_sibling(out, "unpacked")
+    return import_store(lambda: _open_source(name, scratch), out, options, overwrite)
+
+
+def cached_dataset(name: str) -> Graph:
+    """The data set's store in the cache, imported by whichever process asks first."""
+    path = cache_folder() / "graphs" / f"{name}{_origin_tag(name)}"
+    if not (path / MANIFEST).exists():
+        with locked(hidden_sibling(path, "queue")):
+            if not (path / MANIFEST).exists():
+                import_dataset(name, path)
+    return Graph.open(path)
+
+
+def _origin_tag(name: str) -> str:
+    """Keeps stores made from different `SIGNA_RAW` files apart, and apart from the download's."""
+    folder = _raw_folder(name)
+    if folder is None:
+        return ""
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    stamps = [f"{file}:{file.stat().st_size}:{file.stat().st_mtime_ns}" for file in files]
+    return f"-{derive_seed(*stamps) % 16**8:08x}"
+
+
+def _find_unpacked(folder: Path | None, dataset: Dataset) -> Path | None:
+    if folder is None or dataset.landmark is None:
+        return None
+    candidates = [folder, *sorted(folder.glob("*/"))]
+    return next((root for root in candidates if (root / dataset.landmark).exists()), None)
+
+
+@contextmanager
+def _open_source(name: str, scratch: Path) -> Iterator[GraphSource]:
+    dataset, raw = DATASETS[name], _raw_folder(name)
+    folder = _find_unpacked(raw, dataset)
+    files, fetched = ({}, []) if folder else _gather(name, raw)
+    say(f"Importing {name}")
+    with scratch_folder(scratch):
+        if folder is None:
+            folder = _lay_out(files, dataset, scratch / name)
+        try:
+            source = dataset.read(folder, scratch)
+            is_download = any(file.is_relative_to(cache_folder()) for file in files.values())
+            yield _with_shape_check(source, name) if is_download else source
+        except SignaError as error:
+            raise SignaError(_explain(error, files, folder, fetched)) from error
+
+
+def _explain(error: SignaError, files: dict[str, Path], folder: Path, fetched: list[Path]) -> str:
+    """The error with the user's own paths in it. A bad download is dropped, so a retry works."""
+    message = str(error)
+    for file_name, file in files.items():
+        message = message.replace(str(folder / file_name), str(file))
+    if fetched and not isinstance(error, DiskFull):
+        for file in fetched:
+            file.unlink()
+        return f"{message} The download was discarded; run the command again."
+    origins = sorted({str(file.parent) for file in files.values()}) or [str(folder)]
+    return message if origins[0] in message else f"{message} (Read from {', '.join(origins)}.)"
+
+
+def _lay_out(files: dict[str, Path], dataset: Dataset, folder: Path) -> Path:
+    """One folder with everything the reader needs, wherever each file came from."""
+    folder.mkdir()
+    if dataset.landmark is None:
+        for name, file in files.items():
+            (folder / name).symlink_to(file.absolute())
+        return folder
+    (archive,) = files.values()
+    root = _find_unpacked(unpack(archive, folder), dataset)
+    if root is None:
+        raise SignaError(f"{archive} has no {dataset.landmark} in it. Delete it and try again.")
+    return root
+
+
+def _gather(name: str, raw: Path | None) -> tuple[dict[str, Path], list[Path]]:
+    """Where each of the data set's files is, and those that had to be downloaded."""
+    urls, downloads = DATASETS[name].urls, cache_folder() / "raw" / name
+    files = {
+        file: raw / file if raw and (raw / file).exists() else downloads / file for file in urls
+    }
+    fetched = []
+    for file in urls:
+        if files[file].exists():
+            continue
+        with locked(hidden_sibling(downloads, "lock")):
+            try:
+                download(urls[file], files[file])
+            except (OSError, SignaError) as error:
+                missing = {file: urls[file] for file in urls if not files[file].exists()}
+                raise SignaError(_fetch_by_hand(name, error, missing, downloads)) from error
+        fetched.append(files[file])
+    return files, fetched
+
+
+def _fetch_by_hand(name: str, error: Exception, missing: dict[str, str], downloads: Path) -> str:
+    listing = "".join(f"\n  {file}  from  {url}" for file, url in missing.items())
+    return (
+        f"Could not download {next(iter(missing))}: {_root_cause(error)}. Run the command again, or "
+        f"put these files in {downloads}, or in DIR/{name} with SIGNA_RAW=DIR:{listing}"
+    )
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    """The socket's own words, rather than the four HTTP-library errors wrapped round them."""
+    while error.__context__ is not None and not isinstance(error, SignaError):
+        error = error.__context__
+    return error
+
+
+def _with_shape_check(source: GraphSource, name: str) -> GraphSource:
+    dataset = DATASETS[name]
+
+    def checked(pieces: Iterable[Any]) -> Iterator[Any]:
+        for piece in pieces:
+            if (source.num_nodes, piece.shape[1]) != (dataset.num_nodes, dataset.num_features):
+                raise SignaError(
+                    f"{name} has {dataset.num_nodes:,} nodes and {dataset.num_features:,} features, "
+                    f"but the files hold {source.num_nodes:,} and {piece.shape[1]:,}."
+                )
+            yield piece
+
+    return dataclasses.replace(source, features=checked(source.features))

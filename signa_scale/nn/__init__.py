@@ -1,0 +1,1 @@
+"""The encoder, the projector and the loss. Nothing here touches a file."""

@@ -1,0 +1,120 @@
+"""The encoder of equations 4 to 7 and the projector of equation 11."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from signa_scale import ops
+from signa_scale.batch import Features, SparseRows
+from signa_scale.config import Config, ModelConfig
+from signa_scale.nn.scaling import FeatureScaler
+from signa_scale.permutation import derive_seed
+
+# The authors' RReLU is never random: it keeps its evaluation slope, the mean of 1/8 and 1/3.
+RRELU_SLOPE = 11 / 48
+
+
+class Linear(nn.Module):
+    """`x @ weight + bias`, with a row of `weight` for each input, so that `x` may be sparse."""
+
+    def __init__(self, in_width: int, out_width: int, generator: torch.Generator) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(in_width, out_width))
+        self.bias = nn.Parameter(torch.zeros(out_width))
+        nn.init.xavier_uniform_(self.weight, generator=generator)
+
+    def multiply(self, x: Features) -> Tensor:
+        """The map without its bias, which commutes with aggregation."""
+        if isinstance(x, SparseRows):
+            return ops.sparse_product(x, self.weight)
+        return ops.affine(x, self.weight)
+
+    def forward(self, x: Features, block: SparseRows | None = None) -> Tensor:
+        """With a `block`, a graph convolution onto that block's rows."""
+        if isinstance(x, SparseRows):
+            h = self.multiply(x)
+            return (h if block is None else ops.sparse_product(block, h)) + self.bias
+        # A block has far fewer rows than columns, so aggregating first shrinks the product.
+        return ops.affine(
+            x if block is None else ops.sparse_product(block, x), self.weight, self.bias
+        )
+
+
+class Encoder(nn.Module):
+    """Feature scaling, then two layers of dropout, Linear or GConv, activation and LayerNorm."""
+
+    def __init__(self, num_features: int, config: Config, generator: torch.Generator) -> None:
+        super().__init__()
+        self.config = model = config.model
+        self.scaler = FeatureScaler(num_features, config.features)
+        self.linears = nn.ModuleList(
+            [
+                Linear(num_features, model.hidden, generator),
+                Linear(model.hidden, model.dim, generator),
+            ]
+        )
+        norm = nn.LayerNorm if model.layer_norm else nn.Identity
+        self.norms = nn.ModuleList([norm(model.hidden), norm(model.dim)])
+        if model.activation == "prelu":
+            self.slope = nn.Parameter(torch.full((1,), 0.25))
+        self._noise: torch.Generator | None = None
+
+    def seed_dropout(self, seed: int) -> None:
+        """Make the next forward pass's noise a function of `seed`."""
+        device = self.scaler.scale.device
+        if device.type == "cuda":
+            torch.cuda.default_generators[device.index].manual_seed(seed)
+        else:
+            self._noise = torch.Generator().manual_seed(seed)
+
+    def forward(self, x: Features, blocks: Sequence[SparseRows] = ()) -> Tensor:
+        """Embeddings of the rows of `x`; with a block for each layer, of the last block's rows."""
+        h = self.scaler(x)
+        for layer, linear in enumerate(self.linears):
+            h = self.activate(layer, linear(self._drop(h), blocks[layer] if blocks else None))
+        embeddings: Tensor = h
+        return embeddings
+
+    def _drop(self, x: Features) -> Features:
+        if not self.training or self.config.dropout == 0:
+            return x
+        if isinstance(x, SparseRows):
+            return x._replace(values=ops.dropout(x.values, self.config.dropout, self._noise))
+        return ops.dropout(x, self.config.dropout, self._noise)
+
+    def activate(self, layer: int, h: Tensor) -> Tensor:
+        """Equations 6 and 7. May overwrite `h`."""
+        if self.config.activation == "prelu":
+            h = ops.prelu(h, self.slope)
+        elif self.config.activation == "rrelu":
+            h = nn.functional.leaky_relu_(h, RRELU_SLOPE)
+        else:
+            h = h.relu_()
+        normalised: Tensor = self.norms[layer](h)
+        return normalised
+
+
+def _projector(config: ModelConfig, generator: torch.Generator) -> nn.Module:
+    return nn.Sequential(
+        Linear(config.dim, config.projector_hidden, generator),
+        nn.ELU(),
+        Linear(config.projector_hidden, config.projector_out or config.dim, generator),
+    )
+
+
+class Signa(nn.Module):
+    """The encoder and the projector, which only the loss looks through.
+
+    The initial weights are a function of `train.seed` alone.
+    """
+
+    def __init__(self, num_features: int, config: Config) -> None:
+        super().__init__()
+        generator = torch.Generator().manual_seed(derive_seed(config.train.seed, "weights"))
+        self.encoder = Encoder(num_features, config, generator)
+        self.projector = _projector(config.model, generator)
+
+    def forward(self, x: Features, blocks: Sequence[SparseRows] = ()) -> Tensor:
+        z: Tensor = self.projector(self.encoder(x, blocks))
+        return z

@@ -1,0 +1,74 @@
+"""Feature scaling, fitted on the training nodes and saved with the encoder."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from signa_scale.batch import Features, SparseRows
+from signa_scale.config import FeaturesConfig
+
+
+class FeatureScaler(nn.Module):
+    """Sparse rows stay sparse, except under `standard`, whose centring fills them."""
+
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, num_features: int, config: FeaturesConfig) -> None:
+        super().__init__()
+        self.binary, self.scaling = config.binary, config.scaling
+        self.register_buffer("shift", torch.zeros(num_features))
+        self.register_buffer("scale", torch.ones(num_features))
+
+    def fit(self, batches: Iterable[Features]) -> None:
+        """Measure the columns, if the scaling needs it. A column without spread is left as it is."""
+        if self.scaling not in ("rms", "standard"):
+            return
+        count, origin = 0, torch.zeros_like(self.shift, dtype=torch.float64)
+        total, squares = torch.zeros_like(origin), torch.zeros_like(origin)
+        for batch in batches:
+            x = self._prepare(batch)
+            if isinstance(x, SparseRows):
+                count += x.num_rows
+                squares.index_add_(0, x.indices, x.values.double().square())
+                continue
+            if self.scaling == "standard" and count == 0:
+                # Measured from a real row, a large offset cannot swamp a small variance.
+                origin = x[0].double()
+            centred = x - origin
+            count += len(x)
+            total += centred.sum(0)
+            squares += centred.square_().sum(0)
+        mean = total / count if self.scaling == "standard" else torch.zeros_like(total)
+        spread = (squares / count - mean.square()).clamp(min=0).sqrt()
+        self.shift.copy_(origin + mean)
+        self.scale.copy_(torch.where(spread > 1e-30, 1 / spread, 1.0))
+
+    def _prepare(self, x: Features) -> Features:
+        if isinstance(x, SparseRows):
+            x = x._replace(values=self._as_numbers(x.values))
+            return x.to_dense() if self.scaling == "standard" else x
+        return self._as_numbers(x)
+
+    def _as_numbers(self, values: Tensor) -> Tensor:
+        return (values > 0 if self.binary else values).to(self.scale.dtype)
+
+    def forward(self, x: Features) -> Features:
+        x = self._prepare(x)
+        if self.scaling == "none":
+            return x
+        power = {"l1": 1, "l2": 2}.get(self.scaling)
+        if isinstance(x, SparseRows):
+            factor = self.scale[x.indices] if power is None else _inverse_row_norms(x, power)
+            return x._replace(values=x.values * factor)
+        if power is not None:
+            return nn.functional.normalize(x, p=power, dim=1)
+        return (x - self.shift).mul_(self.scale) if self.scaling == "standard" else x * self.scale
+
+
+def _inverse_row_norms(x: SparseRows, power: int) -> Tensor:
+    """For each stored value, one over the norm of its row."""
+    rows = x.entry_rows()
+    sums = x.values.new_zeros(x.num_rows).index_add_(0, rows, x.values.abs().pow(power))
+    return sums.pow(1 / power).clamp(min=1e-12).reciprocal()[rows]

@@ -1,0 +1,124 @@
+"""Stock operations whose CPU kernels are slow, rewritten with faster ones.
+
+docs/benchmarks.md has the measurements. Each function equals its stock counterpart.
+"""
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from signa_scale.batch import SparseRows
+
+# Below this many multiplications oneDNN's set-up costs more than it saves.
+ONEDNN_MIN_WORK = 1 << 22
+
+
+@functools.cache
+def _has_onednn() -> bool:
+    return (
+        torch.backends.mkldnn.is_available()
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    )
+
+
+def _is_plain_cpu(x: Tensor) -> bool:
+    """Whether `x` is eager fp32 on the CPU, outside autocast and outside any export."""
+    return (
+        x.is_cpu
+        and x.dtype == torch.float32
+        and not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
+        and not torch.jit.is_tracing()
+    )
+
+
+def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(left, right.T, bias, "none", [], "")
+    return product
+
+
+class _OneDnnAffine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _onednn_product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        needs_x, needs_weight, needs_bias = ctx.needs_input_grad
+        grad = grad.contiguous()
+        return (
+            _onednn_product(grad, weight.T) if needs_x else None,
+            _onednn_product(x.T, grad) if needs_weight else None,
+            grad.sum(0) if needs_bias else None,
+        )
+
+
+def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weight + bias`. Torch's MKL leaves AVX-512 unused on AMD processors; oneDNN does not."""
+    if _is_plain_cpu(x) and len(x) * weight.numel() >= ONEDNN_MIN_WORK and _has_onednn():
+        product: Tensor = _OneDnnAffine.apply(x, weight, bias)
+        return product
+    return functional.linear(x, weight.T, bias)
+
+
+def sum_rows(table: Tensor, indptr: Tensor, indices: Tensor, weights: Tensor | None) -> Tensor:
+    """Row i is the weighted sum of `table[indices[indptr[i]:indptr[i + 1]]]`, never gathered."""
+    return functional.embedding_bag(
+        indices, table, indptr, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
+
+
+class _SparseProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: SparseRows, dense: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return sum_rows(dense.detach(), matrix.indptr, matrix.indices, matrix.values)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        matrix = ctx.matrix.transposed()
+        return None, sum_rows(grad.contiguous(), matrix.indptr, matrix.indices, matrix.values)
+
+
+def sparse_product(matrix: SparseRows, dense: Tensor) -> Tensor:
+    """`matrix @ dense`, in the matrix's precision: half precision cannot sum a hub's neighbours."""
+    product: Tensor = _SparseProduct.apply(matrix, dense.to(matrix.values.dtype))
+    return product
+
+
+class _SharedPrelu(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, slope: Tensor) -> Tensor:
+        ctx.save_for_backward(x, slope)
+        return functional.leaky_relu(x, slope.item())
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        x, slope = ctx.saved_tensors
+        grad_slope = x.clamp(max=0).mul_(grad).sum().view_as(slope)
+        return torch.ops.aten.leaky_relu_backward(grad, x, slope.item(), False), grad_slope
+
+
+def prelu(x: Tensor, slope: Tensor) -> Tensor:
+    """PReLU with one slope. The stock backward pass is not vectorised on the CPU."""
+    if _is_plain_cpu(x):
+        activated: Tensor = _SharedPrelu.apply(x, slope)
+        return activated
+    return functional.prelu(x, slope)
+
+
+def dropout(x: Tensor, rate: float, generator: torch.Generator | None) -> Tensor:
+    """Dropout with rescaling. On the CPU each 64-bit random word decides four values."""
+    if not x.is_cpu:
+        return functional.dropout(x, rate)
+    words = torch.empty((x.numel() + 3) // 4, dtype=torch.int64)
+    draws = words.random_(-(2**63), None, generator=generator).view(torch.int16)[: x.numel()]
+    dropped = round(rate * 2**16)
+    keep = torch.ge(draws.view(x.shape), dropped - 2**15, out=x.new_empty(x.shape))
+    keep *= 2**16 / (2**16 - dropped)
+    return x * keep if x.requires_grad else keep.mul_(x)

@@ -1,0 +1,72 @@
+"""Messages and progress on stderr: a live bar in a terminal, plain lines elsewhere."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+PLAIN_LINE_SECONDS = 10.0
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def is_first_rank() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def _shown() -> bool:
+    return is_first_rank() and os.environ.get("SIGNA_QUIET", "0") == "0"
+
+
+def say(message: str) -> None:
+    if _shown():
+        console.print(message, soft_wrap=True)
+
+
+class Bar:
+    """Progress towards `total`, with the time left."""
+
+    def __init__(self, title: str, total: int, done: int = 0) -> None:
+        self._title, self._total, self._done_before = title, total, done
+        self._started = self._last_line = time.perf_counter()
+        self._is_live = console.is_terminal and _shown()
+        self._live = Progress(
+            TextColumn(title, markup=False),
+            BarColumn(bar_width=None),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+        )
+        self._task = self._live.add_task("", total=total, completed=done)
+
+    def update(self, done: int, detail: str = "") -> None:
+        now = time.perf_counter()
+        pace = (now - self._started) / max(done - self._done_before, 1)
+        left = timedelta(seconds=round(pace * (self._total - done)))
+        status = "  ".join(filter(None, [f"{done:,}/{self._total:,}", detail, f"{left} left"]))
+        if self._is_live:
+            self._live.update(self._task, completed=done, description=status)
+        elif now - self._last_line >= PLAIN_LINE_SECONDS:
+            self._last_line = now
+            say(f"{self._title} {status}")
+
+    def __enter__(self) -> "Bar":
+        if self._is_live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._is_live:
+            self._live.stop()
+
+
+def track_rows(title: str, pieces: Iterable[slice], total: int) -> Iterator[slice]:
+    with Bar(title, total) as bar:
+        for rows in pieces:
+            yield rows
+            bar.update(rows.stop)

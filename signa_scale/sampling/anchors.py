@@ -1,0 +1,69 @@
+"""The stream of anchors: every node once an epoch, in batches that stay within one graph."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from signa_scale.files import Array
+from signa_scale.permutation import derive_seed, permute
+
+
+class Span(NamedTuple):
+    """One batch's stretch of the stream."""
+
+    position: int  # anchors before it, since training began
+    size: int
+    offset: int  # anchors of its graph before it, in this epoch
+    first_node: int  # its graph's
+    num_nodes: int
+
+    @property
+    def end(self) -> int:
+        return self.position + self.size
+
+
+class AnchorStream:
+    """The order of anchors depends on the seed only, not on the batch size or the rank count."""
+
+    def __init__(self, graph_ptr: Array, batch_size: int, seed: int) -> None:
+        self._graph_ptr, self._batch_size, self._seed = graph_ptr, batch_size, seed
+        self._sizes = np.diff(graph_ptr)
+        self._epoch = -1
+        self.epoch_size = int(graph_ptr[-1])
+        self.batches_per_epoch = self._num_batches(self._sizes)
+
+    def _num_batches(self, sizes: Array | int) -> int:
+        return int(np.sum(-(-sizes // self._batch_size)))
+
+    def _locate(self, position: int) -> tuple[int, int]:
+        """Which of the epoch's shuffled graphs `position` is in, and the anchors left in it."""
+        epoch, within = divmod(position, self.epoch_size)
+        if epoch != self._epoch:
+            count = len(self._sizes)
+            order = permute(np.arange(count), count, derive_seed(self._seed, "graphs", epoch))
+            self._epoch, self._order, self._ends = epoch, order, self._sizes[order].cumsum()
+        place = int(self._ends.searchsorted(within, side="right"))
+        return place, int(self._ends[place]) - within
+
+    def span_at(self, position: int) -> Span:
+        """The batch that starts at `position`. Batches are evened out, so the last is not tiny."""
+        place, left = self._locate(position)
+        graph = self._order[place]
+        num_nodes = int(self._sizes[graph])
+        size = -(-left // self._num_batches(left))
+        return Span(position, size, num_nodes - left, int(self._graph_ptr[graph]), num_nodes)
+
+    def batches_left(self, position: int, epochs: int) -> int:
+        """How many batches lie between `position` and the end of `epochs` epochs."""
+        later_epochs = epochs - position // self.epoch_size - 1
+        if later_epochs < 0:
+            return 0
+        place, left = self._locate(position)
+        later_graphs = self._sizes[self._order[place + 1 :]]
+        in_this_epoch = self._num_batches(left) + self._num_batches(later_graphs)
+        return in_this_epoch + later_epochs * self.batches_per_epoch
+
+    def anchors(self, span: Span) -> Array:
+        seed = derive_seed(self._seed, "anchors", span.position - span.offset)
+        places = np.arange(span.offset, span.offset + span.size)
+        return span.first_node + permute(places, span.num_nodes, seed)

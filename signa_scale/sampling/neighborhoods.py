@@ -1,0 +1,131 @@
+"""Two-hop neighbourhoods for GConv, through PyG's `NeighborLoader`."""
+
+import importlib
+import warnings
+from typing import Any
+
+import torch
+import torch_geometric.typing
+from torch import Tensor
+from torch_geometric.data import Data
+from torch_geometric.loader import NeighborLoader
+from torch_geometric.sampler import BaseSampler, NeighborSampler, SamplerOutput
+
+from signa_scale.batch import SparseRows
+from signa_scale.config import SamplerConfig
+from signa_scale.errors import SignaError
+from signa_scale.sampling.topology import Topology, find_sorted
+
+
+class TensorSampler(BaseSampler):  # type: ignore[misc]
+    """PyG's neighbour sampling in plain tensor operations: no extension, either device."""
+
+    def __init__(self, topology: Topology, fanout: tuple[int, ...]) -> None:
+        self._topology, self._fanout = topology, fanout
+        self.generator = torch.Generator(topology.indptr.device)
+
+    def sample_from_nodes(self, index: Any, **_: Any) -> Any:
+        nodes, expanded = index.node.to(self.generator.device), 0
+        sources, targets = [], []
+        for fanout in self._fanout:
+            owner, found = self._topology.sample_neighbors(nodes[expanded:], fanout, self.generator)
+            targets.append(owner + expanded)
+            expanded = len(nodes)
+            nodes, places = _append_new(nodes, found)
+            sources.append(places)
+        row, col = torch.cat(sources), torch.cat(targets)
+        return SamplerOutput(nodes, row, col, edge=None, metadata=(index.input_id, index.time))
+
+    def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> Any:
+        raise TypeError("Batches are anchored on nodes, not on edges.")
+
+
+def _append_new(nodes: Tensor, found: Tensor) -> tuple[Tensor, Tensor]:
+    """`nodes` followed by the new ones in `found`, and the place there of each in `found`."""
+    distinct, inverse = found.unique(return_inverse=True)
+    known, order = nodes.sort()
+    places, present = find_sorted(known, distinct)
+    place_of = torch.where(present, order[places], len(nodes) - 1 + (~present).cumsum(0))
+    return torch.cat([nodes, distinct[~present]]), place_of[inverse]
+
+
+def _compiled_sampler(topology: Topology, fanout: tuple[int, ...]) -> Any:
+    """PyG's own sampler, which keeps a copy of the edges in RAM."""
+    if not (torch_geometric.typing.WITH_PYG_LIB or torch_geometric.typing.WITH_TORCH_SPARSE):
+        build = torch.__version__
+        raise SignaError(
+            "sampler.backend=pyg needs pyg-lib or torch-sparse, built for this torch "
+            f"({_why_unusable('pyg_lib')}; {_why_unusable('torch_sparse')}). Install one with "
+            f"`pip install --force-reinstall --no-deps --no-index pyg-lib -f "
+            f"https://data.pyg.org/whl/torch-{build}.html`, or with `conda install -c conda-forge "
+            "pyg-lib`. The default, sampler.backend=builtin, needs neither."
+        )
+    targets = torch.repeat_interleave(topology.indptr.diff().cpu())
+    edge_index = torch.stack([topology.indices.cpu().long(), targets])
+    data = Data(edge_index=edge_index, num_nodes=len(topology.reach))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*without a 'pyg-lib' installation")
+        return NeighborSampler(data, list(fanout), is_sorted=True)
+
+
+def _why_unusable(module: str) -> str:
+    try:
+        importlib.import_module(module)
+    except Exception as error:  # A mismatched binary fails in many ways.
+        missing = isinstance(error, ModuleNotFoundError) and error.name == module
+        return f"{module} is not installed" if missing else f"{module} is broken: {error}"
+    return f"{module} is installed, but PyG cannot use it"
+
+
+class NeighborhoodSampler:
+    def __init__(self, topology: Topology, config: SamplerConfig) -> None:
+        self._topology, self._fanout = topology, config.fanout
+        build = TensorSampler if config.backend == "builtin" else _compiled_sampler
+        self._sampler = build(topology, config.fanout)
+        # Without an edge_index to replace, the loader would drop the sampled edges.
+        edge_index = topology.indptr.new_empty(2, 0)
+        self._placeholder = Data(edge_index=edge_index, num_nodes=len(topology.reach))
+
+    def sample(self, seeds: Tensor, seed: int) -> tuple[Tensor, tuple[SparseRows, ...]]:
+        """The nodes whose features distinct `seeds` need, seeds first, and each layer's block."""
+        loader = NeighborLoader(
+            self._placeholder,
+            list(self._fanout),
+            input_nodes=seeds,
+            batch_size=len(seeds),
+            neighbor_sampler=self._sampler,
+            filter_per_worker=False,
+        )
+        # The compiled samplers can only draw from torch's global generator.
+        generator = getattr(self._sampler, "generator", torch.default_generator)
+        state = generator.get_state()
+        generator.manual_seed(seed)
+        try:
+            sample = loader(torch.arange(len(seeds)))
+        finally:
+            generator.set_state(state)
+        n_id = sample.n_id.to(seeds.device)
+        return n_id, self._blocks(n_id, sample.edge_index, len(seeds))
+
+    def _blocks(self, n_id: Tensor, edge_index: Tensor, num_seeds: int) -> tuple[SparseRows, ...]:
+        """GCN weights from the whole graph's degrees, scaled up for the neighbours left out."""
+        source, target = edge_index
+        first_hop = source[target < num_seeds]
+        num_hidden = max(num_seeds, int(first_hop.max()) + 1 if len(first_hop) else 0)
+        degree = self._topology.degree(n_id).float()
+        norm = (degree + 1).rsqrt()
+        sampled = torch.zeros_like(degree).index_add_(0, target, degree.new_ones(len(target)))
+        weight = norm[source] * (norm * degree / sampled)[target]
+        own = torch.arange(num_hidden, device=n_id.device)
+        inner = SparseRows.from_entries(
+            torch.cat([own, target]),
+            torch.cat([own, source]),
+            torch.cat([norm[:num_hidden].square(), weight]),
+            (num_hidden, len(n_id)),
+        )
+        # The seeds come first, so the last layer's block is the top of the first layer's.
+        end = num_seeds + len(first_hop)
+        outer = SparseRows(
+            inner.indptr[: num_seeds + 1], inner.indices[:end], inner.values[:end], num_hidden
+        )
+        return inner, outer

@@ -1,0 +1,50 @@
+"""Which build of torch runs on this machine's GPUs.
+
+`make install` runs this module before anything is installed, so it uses the standard library only.
+It prints pip's arguments: `python -m signa_scale.torch_build [BUILD]`.
+"""
+
+import subprocess
+import sys
+from typing import NamedTuple
+
+TORCH_VERSION = "2.13.0"
+
+
+class Card(NamedTuple):
+    name: str
+    capability: tuple[int, ...]
+    driver: int
+
+
+def find_cards() -> list[Card]:
+    """The NVIDIA GPUs that the driver reports, whether or not torch can use them."""
+    query = ["nvidia-smi", "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
+    try:
+        listing = subprocess.run(query, capture_output=True, text=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return []
+    return [
+        Card(name, tuple(map(int, capability.split("."))), int(driver.split(".")[0]))
+        for name, capability, driver in (line.rsplit(", ", 2) for line in listing.splitlines())
+    ]
+
+
+def choose_build(cards: list[Card]) -> str:
+    """CUDA 12.6 covers capabilities 5.0 to 9.0. CUDA 13 starts at 7.5, and needs driver 580."""
+    if not cards:
+        return "cpu"
+    if any(card.capability >= (10, 0) for card in cards):
+        return "cu130"
+    too_old = any(card.capability < (7, 5) or card.driver < 580 for card in cards)
+    return "cu126" if too_old else "cu130"
+
+
+def pip_arguments(build: str) -> str:
+    if sys.platform == "darwin":
+        return f"torch=={TORCH_VERSION}"
+    return f"torch=={TORCH_VERSION}+{build} --index-url https://download.pytorch.org/whl/{build}"
+
+
+if __name__ == "__main__":
+    print(pip_arguments(sys.argv[1] if len(sys.argv) > 1 else choose_build(find_cards())))

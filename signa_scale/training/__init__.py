@@ -1,0 +1,1 @@
+"""Training: the plan of steps, the loop, and putting its parts together."""

@@ -1,0 +1,116 @@
+"""Builds the parts of a training job from a graph and settings, and runs it."""
+
+from pathlib import Path
+
+from signa_scale.batch import as_tensor, feature_tensors, map_tensors
+from signa_scale.config import Config
+from signa_scale.errors import SignaError
+from signa_scale.files import map_array, scratch_folder
+from signa_scale.graph import Graph, Structure
+from signa_scale.importing.structure import write_training_subgraph
+from signa_scale.nn.model import Signa
+from signa_scale.progress import say
+from signa_scale.run import Run, TrainingState
+from signa_scale.runtime import Runtime, memory_advice
+from signa_scale.sampling.anchors import AnchorStream
+from signa_scale.sampling.loader import BatchLoader
+from signa_scale.sampling.topology import Topology
+from signa_scale.training.learner import Learner
+from signa_scale.training.plan import Plan
+from signa_scale.training.prefetch import prefetched
+from signa_scale.training.settings import check_resumable
+from signa_scale.training.trainer import Trainer
+
+
+def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) -> BatchLoader:
+    """A loader over the whole graph, or over its training nodes when inductive."""
+    structure, store_rows = graph.structure, None
+    if config.train.inductive:
+        runtime.lead(lambda: write_training_subgraph(graph, scratch))
+        structure, store_rows = Structure.open(scratch), as_tensor(map_array(scratch / "nodes.npy"))
+    topology = Topology.of(structure, runtime.home_for(sum(array.nbytes for array in structure)))
+    home = runtime.home_for(graph.feature_bytes)
+    features = map_tensors(
+        feature_tensors(graph.features, graph.num_features), lambda t: t.to(home)
+    )
+    stream = AnchorStream(structure.graph_ptr, config.train.batch_size, config.train.seed)
+    return BatchLoader(stream, topology, features, config, runtime.device, store_rows)
+
+
+def build_model(graph: Graph, config: Config, loader: BatchLoader, runtime: Runtime) -> Signa:
+    """An untrained model whose feature scaling is fitted on the training nodes."""
+    model = Signa(graph.num_features, config).to(runtime.device)
+    if runtime.is_leader:
+        # DDP copies the first rank's buffers to the others.
+        model.encoder.scaler.fit(loader.training_features(graph.num_features))
+    runtime.together(lambda: None)
+    return model
+
+
+def train(graph: Graph, run: Run, config: Config, runtime: Runtime, resuming: bool) -> None:
+    """Train to the configured length. The caller holds the run's lock."""
+    advice = "Lower train.batch_size" + (
+        " or sampler.fanout" if config.model.encoder == "gconv" else ""
+    )
+    with runtime.leading(scratch_folder(run.scratch)), memory_advice(f"{advice}, or model.dim."):
+        loader = build_loader(graph, config, runtime, run.scratch)
+        state = run.state() if resuming else TrainingState()
+        plan = Plan(loader.stream, config.train, state, runtime.rank, runtime.world_size)
+        if plan.last_step == state.step:
+            _check_finished(run, graph, config, state, loader.stream)
+            runtime.together(lambda: None)
+            runtime.lead(lambda: run.begin(graph, config, state))
+            say(f"{run.path} has finished its {state.step:,} updates.")
+            return
+        _announce(graph, config, runtime, loader.stream, plan, state)
+        if resuming:
+            learner = Learner(Signa(graph.num_features, config), config.train, runtime)
+            learner.restore(run.tensors(), state.loss_scaler)
+        else:
+            learner = Learner(build_model(graph, config, loader, runtime), config.train, runtime)
+        runtime.lead(lambda: run.begin(graph, config, state))
+        batches = prefetched(plan, lambda step: loader.load(step.span), _prefetch_depth(runtime))
+        trainer = Trainer(learner, run, state, runtime, config.train.checkpoint_every)
+        trainer.train(batches, plan.last_step)
+    say(f"Trained {state.step:,} updates in {state.seconds:,.1f} s; last loss {state.loss:.4f}.")
+
+
+def _prefetch_depth(runtime: Runtime) -> int:
+    return 2 if runtime.device.type == "cuda" else 0
+
+
+def _check_finished(
+    run: Run, graph: Graph, config: Config, state: TrainingState, stream: AnchorStream
+) -> None:
+    """With nothing left to do, the settings must be the ones that the weights really had."""
+    check_resumable(run, graph, config, has_steps_left=False)
+    steps, epochs = config.train.steps, config.train.epochs
+    if state.step > steps if steps else state.position > (epochs or 1) * stream.epoch_size:
+        raise SignaError(
+            f"{run.path} already has {state.step:,} updates, more than are asked for. "
+            "Choose another run folder, or pass --overwrite."
+        )
+
+
+def _announce(
+    graph: Graph,
+    config: Config,
+    runtime: Runtime,
+    stream: AnchorStream,
+    plan: Plan,
+    state: TrainingState,
+) -> None:
+    model, ranks = config.model, runtime.world_size
+    scope = f"{stream.epoch_size:,} training nodes" if config.train.inductive else "all nodes"
+    say(
+        f"Training {model.encoder} {graph.num_features:,} > {model.hidden:,} > {model.dim:,} on "
+        f"{scope} of {graph.manifest.dataset or graph.path} ({graph.num_nodes:,} nodes, "
+        f"{graph.num_edges:,} edges), {config.features.scaling} scaling, "
+        f"{runtime.device.type} {runtime.precision}."
+    )
+    per_rank = min(config.train.batch_size, stream.epoch_size)
+    resumed = f", resuming after {state.step:,}" if state.step else ""
+    say(
+        f"Global batch: up to {per_rank * ranks:,} anchors ({ranks} × {per_rank:,}). "
+        f"Updates: {plan.last_step:,}{resumed}."
+    )

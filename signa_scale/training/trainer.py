@@ -1,0 +1,100 @@
+"""The training loop: steps, the log, checkpoints, and stopping safely."""
+
+import math
+import signal
+import time
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from signa_scale.batch import Batch
+from signa_scale.errors import Interrupted, SignaError
+from signa_scale.progress import Bar
+from signa_scale.run import Run, TrainingState
+from signa_scale.runtime import Runtime
+from signa_scale.training.learner import Learner
+from signa_scale.training.plan import Step
+from signa_scale.training.signals import StopRequest
+
+# Reading a loss makes the host wait for the GPU, so losses are read in groups there.
+GPU_STEPS_PER_REPORT = 20
+
+
+class Trainer:
+    def __init__(
+        self,
+        learner: Learner,
+        run: Run,
+        state: TrainingState,
+        runtime: Runtime,
+        checkpoint_every: int,
+    ) -> None:
+        self._learner, self._run, self._state, self._runtime = learner, run, state, runtime
+        self._checkpoint_every, self._saved_step = checkpoint_every, state.step
+        self._steps_per_report = GPU_STEPS_PER_REPORT if runtime.device.type == "cuda" else 1
+        self._reported_at = 0.0
+
+    def train(self, batches: Iterable[tuple[Step, Batch]], last_step: int) -> None:
+        pending: list[tuple[Step, Tensor]] = []
+        self._reported_at = time.perf_counter()
+        with StopRequest() as stop, Bar("Training", last_step, self._state.step) as bar:
+            for step, batch in batches:
+                pending.append((step, self._learner.train_step(step, batch)))
+                finished = step.number == last_step
+                is_due = finished or step.number % self._checkpoint_every == 0
+                if not is_due and len(pending) < self._steps_per_report:
+                    continue
+                stopping = self._report(pending, stop, bar)
+                pending.clear()
+                if is_due or stopping:
+                    self._checkpoint(finished)
+                if stopping:
+                    raise Interrupted(
+                        f"Stopped after step {step.number:,}, with a checkpoint. "
+                        "Continue with --resume.",
+                        stop.signal_number or signal.SIGTERM,
+                    )
+
+    def _report(self, pending: list[tuple[Step, Tensor]], stop: StopRequest, bar: Bar) -> bool:
+        """Log the pending steps. Returns whether any rank has been asked to stop."""
+        losses = torch.stack([loss for _, loss in pending]).cpu()
+        shared = torch.cat([losses, torch.tensor([float(stop.signal_number)])])
+        *totals, stop_votes = self._runtime.sum(shared).tolist()
+        now, state, records = time.perf_counter(), self._state, []
+        seconds, self._reported_at = (now - self._reported_at) / len(pending), now
+        for (step, _), total in zip(pending, totals, strict=True):
+            if not math.isfinite(total):
+                raise self._diverged("loss is", step.number)
+            state.step, state.position = step.number, step.end
+            state.loss, state.seconds = total / step.num_anchors, state.seconds + seconds
+            speed = step.num_anchors / seconds
+            records.append(
+                {
+                    "step": step.number,
+                    "loss": state.loss,
+                    "seconds": round(state.seconds, 4),
+                    "anchors_per_second": round(speed, 1),
+                    "anchors": step.end,
+                    "lr": step.lr,
+                }
+            )
+        if self._runtime.is_leader:
+            self._run.log(records)
+        bar.update(state.step, f"loss {state.loss:.4f}  {speed:,.0f} anchors/s")
+        return bool(stop_votes)
+
+    def _checkpoint(self, finished: bool) -> None:
+        state, tensors = self._state, self._learner.tensors()
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise self._diverged("weights are", state.step)
+        state.finished, state.loss_scaler = finished, self._learner.loss_scaler.state_dict()
+        self._runtime.lead(lambda: self._run.save_checkpoint(tensors, state))
+        self._saved_step = state.step
+
+    def _diverged(self, subject: str, step: int) -> SignaError:
+        kept = f"The checkpoint of step {self._saved_step:,} is kept." if self._saved_step else ""
+        return SignaError(
+            f"The {subject} not finite at step {step:,}. Lower train.lr, use "
+            f"train.precision=fp32, or change features.scaling. {kept}".strip()
+        )
