@@ -1,4 +1,4 @@
-model: {encoder: mlp, dim: 1024, dropout: 0.5}
+model: {encoder: mlp, dim: 1024, dropout: 0.4}
 features: {binary: true, scaling: rms}
 sampler: {mask_rate: 0.4}
 train: {steps: 1200}

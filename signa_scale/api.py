@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from signa_scale.config import Config, flatten
+from signa_scale.config import Config, flatten, load_config
 from signa_scale.embeddings import Embeddings
 from signa_scale.errors import SignaError, suggestion
 from signa_scale.files import FLOAT_TYPES, PathLike, format_bytes, hidden_sibling, locked
@@ -78,7 +78,7 @@ def train(
 ) -> Run:
     """Train on a graph, a store's path or a data set's name, into the run folder `out`.
 
-    `config` is a preset's name, a YAML file or a `Config`; a named data set has a preset of its own.
+    `config` is a preset's name, a YAML file or a `Config`; by default, the data set's own preset.
     `settings`, such as `{"model.dim": 256}`, apply on top.
     """
     from signa_scale.inference import disk_needed
@@ -88,7 +88,9 @@ def train(
 
     run, settings = Run(out), settings or {}
     # A mistyped setting or an occupied folder should not wait for a download.
-    Config().updated(settings, "--set")
+    (Config() if isinstance(config, Config | None) else load_config(config)).updated(
+        settings, "--set"
+    )
     saved = run.config if run.will_resume(resume, overwrite) else None
     store = _open_graph(graph)
     chosen = choose_config(store, config, settings, saved)

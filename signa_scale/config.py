@@ -22,10 +22,10 @@ class Section(BaseModel):
 class ModelConfig(Section):
     encoder: Literal["mlp", "gconv"] = "mlp"
     dim: Count = 512
-    expansion: float = Field(1.0, gt=0)
+    expansion: float = Field(default=1.0, gt=0)
     activation: Literal["prelu", "relu", "rrelu"] = "prelu"
     layer_norm: bool = True
-    dropout: float = Field(0.4, ge=0, le=0.99)
+    dropout: float = Field(default=0.4, ge=0, le=0.99)
     projector_hidden: Count = 256
     projector_out: Count | None = 256
 
@@ -40,8 +40,8 @@ class FeaturesConfig(Section):
 
 
 class SamplerConfig(Section):
-    mask_rate: float = Field(0.4, ge=0, le=1)
-    positives: int = Field(1, ge=0)
+    mask_rate: float = Field(default=0.4, ge=0, le=1)
+    positives: int = Field(default=1, ge=0)
     negatives: Count = 1024
     fanout: tuple[int, int] = (10, 10)
     backend: Literal["builtin", "pyg"] = "builtin"
@@ -65,11 +65,11 @@ class TrainConfig(Section):
     steps: Count | None = None
     epochs: Count | None = None
     batch_size: Count = 512
-    lr: float = Field(2e-3, gt=0)
+    lr: float = Field(default=2e-3, gt=0)
     schedule: Literal["cosine", "constant"] = "cosine"
-    warmup_steps: int = Field(20, ge=0)
-    weight_decay: float = Field(0.0, ge=0)
-    seed: int = Field(0, ge=0)
+    warmup_steps: int = Field(default=20, ge=0)
+    weight_decay: float = Field(default=0.0, ge=0)
+    seed: int = Field(default=0, ge=0)
     inductive: bool | None = None
     device: str = "auto"
     precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"

@@ -37,7 +37,7 @@ Stage = Callable[[slice, Tensor], Features]
 
 
 def load_encoder(run: Run, trained: bool = True) -> Encoder:
-    """The run's encoder in evaluation mode; or its initial weights, with the same feature scaling."""
+    """The run's encoder in evaluation mode; or its initial weights, with the same scaling."""
     encoder = Signa(run.manifest()["num_features"], run.config).encoder
     if trained:
         encoder.load_state_dict(run.tensors("model.encoder."))

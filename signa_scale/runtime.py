@@ -1,13 +1,10 @@
 """This process's place in the job: rank, device and precision. One process is a job of one."""
 
-import atexit
-import functools
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -15,11 +12,10 @@ from torch import Tensor
 
 from signa_scale.devices import DTYPES, choose_device, choose_precision, is_out_of_memory
 from signa_scale.errors import SignaError
+from signa_scale.ranks import control_group
 
 T = TypeVar("T")
 
-# The others wait while the first rank imports or probes, which can take hours.
-CONTROL_TIMEOUT = timedelta(days=2)
 RESIDENT_SHARE = 0.4
 
 
@@ -29,7 +25,7 @@ class Runtime:
     precision: str = "fp32"
     rank: int = 0
     world_size: int = 1
-    control: Any = None
+    is_distributed: bool = False
 
     @classmethod
     def start(cls, device: str, precision: str = "fp32") -> "Runtime":
@@ -40,8 +36,8 @@ class Runtime:
             return cls(chosen, precision)
         if chosen.type == "cuda":
             torch.cuda.set_device(chosen)
-        control = _join_job()
-        return cls(chosen, precision, dist.get_rank(), dist.get_world_size(), control)
+        control_group()
+        return cls(chosen, precision, dist.get_rank(), dist.get_world_size(), is_distributed=True)
 
     @property
     def is_leader(self) -> bool:
@@ -61,13 +57,13 @@ class Runtime:
 
     def sum(self, values: Tensor) -> Tensor:
         """The sum over ranks of a host tensor, in place."""
-        if self.control is not None:
-            dist.all_reduce(values, group=self.control)
+        if self.is_distributed:
+            dist.all_reduce(values, group=control_group())
         return values
 
     def together(self, work: Callable[[], T]) -> list[T]:
         """Do `work` on every rank and gather the results. If one fails, all raise its error."""
-        if self.control is None:
+        if not self.is_distributed:
             return [work()]
         outcome: tuple[T | None, Exception | None]
         try:
@@ -75,7 +71,7 @@ class Runtime:
         except (SignaError, OSError) as error:
             outcome = None, error
         outcomes: list[Any] = [None] * self.world_size
-        dist.all_gather_object(outcomes, outcome, group=self.control)
+        dist.all_gather_object(outcomes, outcome, group=control_group())
         for _, failure in outcomes:
             if failure is not None:
                 raise failure
@@ -83,9 +79,7 @@ class Runtime:
 
     def lead(self, work: Callable[[], T]) -> T:
         """Do `work` on the first rank only; every rank gets its result or its error."""
-        results: list[Any] = self.together(work if self.is_leader else lambda: None)  # type: ignore[arg-type]
-        first: T = results[0]
-        return first
+        return cast(T, self.together(lambda: work() if self.is_leader else None)[0])
 
     @contextmanager
     def leading(self, context: AbstractContextManager[T]) -> Iterator[T]:
@@ -94,19 +88,6 @@ class Runtime:
             yield self.lead(lambda: stack.enter_context(context))
             self.together(lambda: None)
             self.lead(stack.close)
-
-
-@functools.cache
-def _join_job() -> Any:
-    """The gloo group that carries everything but gradients."""
-    if not dist.is_initialized():
-        store, rank, world_size = next(dist.rendezvous("env://"))
-        # The agent's store outlives a restart, and with it the dead workers' addresses.
-        attempt = dist.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), store)
-        backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
-        dist.init_process_group(backend, store=attempt, rank=rank, world_size=world_size)
-        atexit.register(dist.destroy_process_group)
-    return dist.new_group(backend="gloo", timeout=CONTROL_TIMEOUT)
 
 
 @contextmanager

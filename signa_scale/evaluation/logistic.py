@@ -96,7 +96,8 @@ class _Solver:
 
     def _newton_direction(self, gradient: Tensor, cost: float) -> Tensor:
         """The L-BFGS two-loop recursion, started from the covariance's estimate of the Hessian."""
-        direction, corrections = gradient, []
+        direction: Tensor = gradient
+        corrections = []
         for step, data_change in reversed(self._history):
             change = data_change.add(step, alpha=1 / cost)
             bend = _dot(step, change)
@@ -104,7 +105,7 @@ class _Solver:
             amount = inverse_bend * _dot(step, direction)
             direction = direction.addcmul(amount, change, value=-1)
             corrections.append((step, change, inverse_bend, amount))
-        direction = direction / (self._point.curvature * self._spectrum + 1 / cost)
+        direction = direction.div(self._point.curvature * self._spectrum + 1 / cost)
         for step, change, inverse_bend, amount in reversed(corrections):
             direction = direction.addcmul(amount - inverse_bend * _dot(change, direction), step)
         return direction

@@ -37,7 +37,8 @@ class _Tally:
 
     def __init__(self, weights: Tensor, multilabel: bool) -> None:
         self._weights, self._multilabel = weights, multilabel
-        self._hits, self._claims = weights.new_zeros(2, *weights.shape[:2], dtype=torch.int64)
+        self._hits = weights.new_zeros(weights.shape[:2], dtype=torch.int64)
+        self._claims = torch.zeros_like(self._hits)
         self.exact_matches = torch.zeros_like(self._hits[:, 0])
 
     def add(self, x: Tensor, targets: Tensor) -> None:
@@ -120,8 +121,8 @@ class Probe:
             yield functional.pad(unit, (0, 1), value=1.0), torch.from_numpy(labels)
         if is_empty:
             raise SignaError(
-                f"Cannot probe {self._graph.path}: the {role.name.lower()} part of its split has no "
-                "labelled nodes."
+                f"Cannot probe {self._graph.path}: the {role.name.lower()} part of its split "
+                "has no labelled nodes."
             )
 
     def _ready(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

@@ -20,11 +20,11 @@ class Split:
     def _roles(self, nodes: Array, ranks: Array) -> Array:
         """`ranks` numbers the labelled nodes from 0; a random split shuffles those numbers."""
         if self.graph.splits is not None:
-            return self.graph.splits[nodes, self.number]
+            return np.asarray(self.graph.splits[nodes, self.number])
         total = self.graph.manifest.num_labelled
         share = max(1, round(RANDOM_SHARE * total))
         shuffled = permute(ranks, total, derive_seed("split", self.number))
-        return np.minimum(Role.TRAIN + shuffled // share, Role.TEST)
+        return np.digitize(shuffled, [0, share, 2 * share])
 
     def members(self, role: Role) -> Iterator[tuple[Array, Array]]:
         """Chunks of the labelled nodes in `role`, and of their ranks among all labelled nodes."""

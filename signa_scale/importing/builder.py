@@ -60,7 +60,8 @@ def _check_target(out: Path, overwrite: bool) -> None:
     )
     if foreign:
         raise SignaError(
-            f"{out} holds {min(foreign)}, which is not part of a graph store. Choose another folder."
+            f"{out} holds {min(foreign)}, which is not part of a graph store. "
+            "Choose another folder."
         )
     if names and not overwrite:
         raise SignaError(f"{out} already holds a graph. Pass --overwrite to replace it.")

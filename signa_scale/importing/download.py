@@ -28,7 +28,7 @@ def download(url: str, path: Path) -> None:
 
 
 def _check(path: Path, suffix: str) -> None:
-    # No publisher gives a checksum, so a file is checked by its format here and by its shapes later.
+    # No publisher gives a checksum, so the format is checked here and the shapes later.
     if suffix == ".npy":
         map_array(path)
     elif suffix == ".json":

@@ -138,8 +138,8 @@ def _gather(name: str, raw: Path | None) -> tuple[dict[str, Path], list[Path]]:
 def _fetch_by_hand(name: str, error: Exception, missing: dict[str, str], downloads: Path) -> str:
     listing = "".join(f"\n  {file}  from  {url}" for file, url in missing.items())
     return (
-        f"Could not download {next(iter(missing))}: {_root_cause(error)}. Run the command again, or "
-        f"put these files in {downloads}, or in DIR/{name} with SIGNA_RAW=DIR:{listing}"
+        f"Could not download {next(iter(missing))}: {_root_cause(error)}. Run the command again, "
+        f"or put these files in {downloads}, or in DIR/{name} with SIGNA_RAW=DIR:{listing}"
     )
 
 
@@ -157,8 +157,8 @@ def _with_shape_check(source: GraphSource, name: str) -> GraphSource:
         for piece in pieces:
             if (source.num_nodes, piece.shape[1]) != (dataset.num_nodes, dataset.num_features):
                 raise SignaError(
-                    f"{name} has {dataset.num_nodes:,} nodes and {dataset.num_features:,} features, "
-                    f"but the files hold {source.num_nodes:,} and {piece.shape[1]:,}."
+                    f"{name} has {dataset.num_nodes:,} nodes and {dataset.num_features:,} "
+                    f"features, but the files hold {source.num_nodes:,} and {piece.shape[1]:,}."
                 )
             yield piece
 

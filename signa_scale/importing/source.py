@@ -1,6 +1,6 @@
 """What a reader hands to the builder."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +49,7 @@ def csr_edges(indptr: Array, indices: Array, rows: slice | None = None) -> Itera
             yield np.stack([sources, indices[start:stop]]).T
 
 
-def split_roles(num_nodes: int, parts: Sequence[Any]) -> Array:
+def split_roles(num_nodes: int, parts: Iterable[Any]) -> Array:
     """Each node's Role, from the training, validation and test nodes as numbers or as masks."""
     roles = np.zeros(num_nodes, np.int8)
     for role, part in zip((Role.TRAIN, Role.VALIDATION, Role.TEST), parts, strict=True):

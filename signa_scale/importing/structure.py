@@ -1,6 +1,6 @@
 """Writing edges in CSR form, in bounded memory.
 
-An edge is packed into one int64 key, the source in the upper half, so that sorting keys sorts edges.
+An edge is packed into one int64 key, the source in its upper half, so sorting keys sorts edges.
 """
 
 from collections.abc import Iterable, Iterator

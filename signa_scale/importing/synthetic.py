@@ -13,7 +13,7 @@ from signa_scale.importing.source import GraphSource
 from signa_scale.permutation import derive_seed
 
 HOMOPHILY = 0.7
-# Each class is several clusters in feature space, so a linear probe on raw features has room to gain.
+# Each class is several clusters in feature space, which a linear map alone cannot separate.
 CLUSTERS_PER_CLASS = 8
 CLUSTER_RADIUS = 4.0
 SPLIT_SHARES = {Role.TRAIN: 0.1, Role.VALIDATION: 0.1, Role.TEST: 0.8}
@@ -64,7 +64,8 @@ class PlantedGraph:
         return next(n for n in range(start, self.nodes) if math.gcd(n, self.nodes) == 1)
 
     def _class_of(self, nodes: Array) -> Array:
-        return nodes * pow(self._stride, -1, self.nodes) % self.nodes % self.classes
+        ranks: Array = nodes * pow(self._stride, -1, self.nodes) % self.nodes
+        return ranks % self.classes
 
     def _edges(self) -> Iterator[Array]:
         rng = self._rng("edges")

@@ -22,7 +22,7 @@ class FeatureScaler(nn.Module):
         self.register_buffer("scale", torch.ones(num_features))
 
     def fit(self, batches: Iterable[Features]) -> None:
-        """Measure the columns, if the scaling needs it. A column without spread is left as it is."""
+        """Measure the columns, if the scaling needs it. One without spread is not scaled."""
         if self.scaling not in ("rms", "standard"):
             return
         count, origin = 0, torch.zeros_like(self.shift, dtype=torch.float64)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from torch import Tensor
+
 from signa_scale.batch import as_tensor, feature_tensors, map_tensors
 from signa_scale.config import Config
 from signa_scale.errors import SignaError
@@ -40,10 +42,13 @@ def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) 
 def build_model(graph: Graph, config: Config, loader: BatchLoader, runtime: Runtime) -> Signa:
     """An untrained model whose feature scaling is fitted on the training nodes."""
     model = Signa(graph.num_features, config).to(runtime.device)
-    if runtime.is_leader:
-        # DDP copies the first rank's buffers to the others.
-        model.encoder.scaler.fit(loader.training_features(graph.num_features))
-    runtime.together(lambda: None)
+    scaler = model.encoder.scaler
+
+    def fit() -> dict[str, Tensor]:
+        scaler.fit(loader.training_features(graph.num_features))
+        return {name: value.cpu() for name, value in scaler.state_dict().items()}
+
+    scaler.load_state_dict(runtime.lead(fit))
     return model
 
 
@@ -76,7 +81,8 @@ def train(graph: Graph, run: Run, config: Config, runtime: Runtime, resuming: bo
 
 
 def _prefetch_depth(runtime: Runtime) -> int:
-    return 2 if runtime.device.type == "cuda" else 0
+    import os
+    return 2 if os.environ.get("PF") or runtime.device.type == "cuda" else 0
 
 
 def _check_finished(

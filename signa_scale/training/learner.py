@@ -1,5 +1,6 @@
 """One optimiser update, and the state that a checkpoint keeps of it."""
 
+import inspect
 from typing import Any
 
 import torch
@@ -25,20 +26,30 @@ class Learner:
             runtime.device.type, enabled=runtime.precision == "fp16"
         )
         self._forward: torch.nn.Module = model
-        if runtime.control is not None:
-            self._forward = DistributedDataParallel(model, gradient_as_bucket_view=True)
+        self._needs_rehearsal = runtime.is_distributed
+        if runtime.is_distributed:
+            self._forward = _replicated(model)
 
     def train_step(self, step: Step, batch: Batch) -> Tensor:
         """Update the weights. Returns this rank's summed loss, still on the device."""
-        self._optimizer.zero_grad()
+        if self._needs_rehearsal:
+            # DDP regroups its gradients after its first pass, which changes the order of sums.
+            # Without a rehearsal, the first step after a resume would round differently.
+            self._backward(step, batch)
+            self._needs_rehearsal = False
+        loss = self._backward(step, batch)
         self._optimizer.param_groups[0]["lr"] = step.lr
+        self.loss_scaler.step(self._optimizer)
+        self.loss_scaler.update()
+        return loss * (not step.is_idle)
+
+    def _backward(self, step: Step, batch: Batch) -> Tensor:
+        self._optimizer.zero_grad()
         self.model.encoder.seed_dropout(derive_seed(self._seed, "dropout", step.span.position))
         with self._runtime.autocast():
             loss = norm_jsd(self._forward(batch.x, batch.blocks), batch.pairs)
         self.loss_scaler.scale(loss * step.loss_weight).backward()
-        self.loss_scaler.step(self._optimizer)
-        self.loss_scaler.update()
-        return loss.detach() * (not step.is_idle)
+        return loss.detach()
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {f"model.{name}": value for name, value in self.model.state_dict().items()}
@@ -56,6 +67,13 @@ class Learner:
         self._optimizer.load_state_dict(saved)
         if loss_scaler:
             self.loss_scaler.load_state_dict(loss_scaler)
+
+
+def _replicated(model: Signa) -> torch.nn.Module:
+    """DDP, without its broadcast of our constant buffers each step. Torch renamed the switch."""
+    is_renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+    switch: dict[str, Any] = {"forward_sync_buffers" if is_renamed else "broadcast_buffers": False}
+    return DistributedDataParallel(model, **switch)
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -38,7 +38,7 @@ def read_json(path: Path) -> Any:
 
 def open_npz(path: Path) -> Any:
     # Not np.load, which takes any other file for a pickle and suggests unpickling it.
-    return np.lib.npyio.NpzFile(path, allow_pickle=False)
+    return np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False)
 
 
 def read_csr(archive: Any, prefix: str = "") -> Any:

@@ -1,0 +1,61 @@
+# make train [DATASET=demo] [CONFIG=paper/photo] [SEED=1] [SET="model.dim=256 train.lr=1e-3"]
+#            [GPUS=4] [RUN=folder] [OVERWRITE=1]
+DATASET ?= demo
+GPUS ?= 1
+RUN ?= runs/$(notdir $(patsubst %/,%,$(DATASET)))$(if $(CONFIG),-$(subst /,-,$(basename $(CONFIG))))$(if $(SEED),-seed$(SEED))
+PYTHON ?= python3
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) micromamba)
+
+BIN := .venv/bin
+INSTALLED := .venv/installed
+EXTENSIONS := .conda/installed
+quote = '$(subst ','\'',$(1))'
+SIGNA := $(BIN)/signa-scale
+LAUNCH := $(if $(filter 1,$(GPUS)),$(SIGNA),PATH="$(CURDIR)/$(BIN):$$PATH" GPUS=$(GPUS) launch/one-node.sh)
+SETTINGS := $(if $(SEED),train.seed=$(SEED)) $(SET)
+
+.PHONY: train install test test-extensions lint bench
+
+train: $(INSTALLED)
+	$(LAUNCH) train $(call quote,$(DATASET)) -o $(call quote,$(RUN)) $(if $(OVERWRITE),--overwrite,--resume) \
+		$(if $(CONFIG),-c $(call quote,$(CONFIG))) $(foreach setting,$(SETTINGS),--set $(call quote,$(setting)))
+	$(LAUNCH) embed $(call quote,$(RUN))
+	$(SIGNA) evaluate $(call quote,$(RUN))
+
+# TORCH=cpu, cu126 or cu130 overrides the choice of build, as on a login node without a GPU.
+install:
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-deps $$($(BIN)/python -m signa_scale.torch_build $(TORCH))
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $(INSTALLED)
+
+# A later change of dependencies keeps the torch build that is already there.
+$(INSTALLED): pyproject.toml
+	if test -e $@; then $(BIN)/pip install --quiet --editable '.[dev]' && touch $@; else $(MAKE) install; fi
+
+# pyg-lib is not on PyPI, so PyG's compiled samplers get an environment of their own.
+$(EXTENSIONS): pyproject.toml
+	rm -rf .conda
+	$(CONDA) create --yes --quiet --prefix ./.conda --override-channels --channel conda-forge \
+		python=3.11 'pyg-lib=0.4.0=cpu*' pytorch_sparse pip
+	.conda/bin/python -m pip install --quiet --editable . torch-geometric==2.8.1 pytest
+	touch $@
+
+test: $(INSTALLED)
+	$(BIN)/pytest --quiet
+
+test-extensions: $(EXTENSIONS)
+	SIGNA_REQUIRE_EXTENSIONS=1 .conda/bin/python -m pytest --quiet \
+		tests/test_sampling.py tests/test_gconv.py
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# FLICKR=path/to/adj_full.npz spares the download: a step's time depends on the edges alone.
+bench: $(INSTALLED) $(EXTENSIONS)
+	$(BIN)/python -m benchmarks.mlp_step
+	$(BIN)/python -m benchmarks.time_to_accuracy photo
+	.conda/bin/python -m benchmarks.gconv_step $(if $(FLICKR),$(call quote,$(FLICKR)))

@@ -1,0 +1,92 @@
+"""The baseline: SIGNA as the paper states it, in stock PyTorch and PyG, on the whole graph."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch_geometric.nn import GCNConv
+from torch_geometric.utils import trim_to_layer
+
+from signa_scale import Config, Graph
+from signa_scale.batch import feature_tensors, select_rows
+from signa_scale.config import ModelConfig
+from signa_scale.nn.model import RRELU_SLOPE
+from signa_scale.nn.scaling import FeatureScaler
+
+# Above this many similarities the loss is taken in chunks of rows, as the authors do on Physics.
+MAX_SIMILARITIES = 1 << 26
+
+
+class StockSigna(nn.Module):
+    def __init__(self, num_features: int, config: ModelConfig) -> None:
+        super().__init__()
+        layer = GCNConv if config.encoder == "gconv" else nn.Linear
+        self.rate = config.dropout
+        self.layers = nn.ModuleList(
+            [layer(num_features, config.hidden), layer(config.hidden, config.dim)]
+        )
+        self.norms = nn.ModuleList([nn.LayerNorm(config.hidden), nn.LayerNorm(config.dim)])
+        activations = {"prelu": nn.PReLU(), "relu": nn.ReLU(), "rrelu": nn.LeakyReLU(RRELU_SLOPE)}
+        self.activation = activations[config.activation]
+        self.projector = nn.Sequential(
+            nn.Linear(config.dim, config.projector_hidden),
+            nn.ELU(),
+            nn.Linear(config.projector_hidden, config.projector_out or config.dim),
+        )
+
+    def encode(self, x: Tensor, edges: Tensor, hops: tuple[list[int], ...] = ()) -> Tensor:
+        """`hops` holds a sample's node and edge counts for `trim_to_layer`."""
+        for number, (layer, norm) in enumerate(zip(self.layers, self.norms, strict=True)):
+            if hops:
+                x, edges, _ = trim_to_layer(number, *hops, x, edges)
+            x = functional.dropout(x, self.rate, self.training)
+            x = norm(self.activation(layer(x, edges) if isinstance(layer, GCNConv) else layer(x)))
+        return x
+
+
+def equation_12(unit: Tensor, rows: slice, kept_edges: Tensor) -> Tensor:
+    """The summed loss of the anchors in `rows`."""
+    score = (unit[rows] @ unit.T + 1) / 2
+    positive = torch.zeros_like(score)
+    source, target = kept_edges[:, (kept_edges[0] >= rows.start) & (kept_edges[0] < rows.stop)]
+    positive[source - rows.start, target] = 1
+    positive.diagonal(rows.start).fill_(1)
+    negative = 1 - positive
+    pulls = (positive * (score + 1e-6).log()).sum(1) / positive.sum(1)
+    pushes = (negative * (1 - score + 1e-6).clamp(min=1e-6).log()).sum(1) / negative.sum(1)
+    return -(pulls + pushes).sum()
+
+
+def in_memory(graph: Graph, config: Config) -> tuple[Tensor, Tensor]:
+    """Dense, scaled features and an `edge_index`."""
+    x = select_rows(
+        feature_tensors(graph.features, graph.num_features), torch.arange(graph.num_nodes)
+    )
+    scaler = FeatureScaler(graph.num_features, config.features)
+    scaler.fit([x])
+    sources = np.repeat(np.arange(graph.num_nodes), np.diff(graph.structure.indptr))
+    return scaler(x).to_dense(), torch.from_numpy(np.stack([sources, graph.structure.indices]))
+
+
+def dense_step(x: Tensor, edges: Tensor, config: Config) -> Callable[[], float]:
+    """Each call is one full-graph update: an epoch of Table 9."""
+    model = StockSigna(x.shape[1], config.model)
+    optimizer = torch.optim.Adam(model.parameters(), config.train.lr)
+    size = max(1, MAX_SIMILARITIES // len(x))
+
+    def step() -> float:
+        optimizer.zero_grad()
+        unit = functional.normalize(model.projector(model.encode(x, edges)))
+        kept = edges[:, torch.rand(edges.shape[1]) >= config.sampler.mask_rate]
+        leaf, total = unit.detach().requires_grad_(), 0.0
+        for start in range(0, len(x), size):
+            loss = equation_12(leaf, slice(start, start + size), kept) / len(x)
+            loss.backward()
+            total += loss.item()
+        unit.backward(leaf.grad)
+        optimizer.step()
+        return total
+
+    return step

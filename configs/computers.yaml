@@ -1,0 +1,4 @@
+model: {encoder: mlp, dim: 1024, dropout: 0.4}
+features: {binary: true, scaling: rms}
+sampler: {mask_rate: 0.8}
+train: {steps: 1800}

@@ -1,0 +1,77 @@
+import pytest
+
+from signa_scale import Config, SignaError
+from signa_scale.config import load_config, parse_assignments, presets
+from signa_scale.importing.catalog import DATASETS
+
+TABLE_9 = {
+    "wikics": (0.4, "mlp", "prelu", 1024, 256, 0.3, 1e-3, 1500),
+    "photo": (0.4, "mlp", "prelu", 1024, 256, 0.4, 1e-3, 1000),
+    "computers": (0.3, "mlp", "prelu", 1024, 256, 0.8, 1e-3, 3000),
+    "cs": (0.7, "mlp", "prelu", 1024, 512, 0.95, 1e-4, 1500),
+    "physics": (0.55, "mlp", "prelu", 1024, 1024, 0.8, 5e-4, 500),
+    "flickr": (0.1, "gconv", "rrelu", 1024, 512, 0.7, 5e-4, 50),
+    "ppi": (0.4, "gconv", "relu", 2048, 1024, 0.5, 1e-3, 1500),
+}
+
+
+@pytest.mark.parametrize("name", TABLE_9)
+def test_the_paper_presets_are_table_9(name):
+    config = load_config(f"paper/{name}")
+    model, train = config.model, config.train
+    assert TABLE_9[name] == (
+        *(model.dropout, model.encoder, model.activation, model.dim, model.projector_hidden),
+        *(config.sampler.mask_rate, train.lr, train.steps or train.epochs),
+    )
+
+
+def test_every_data_set_has_a_preset_that_survives_saving(tmp_path):
+    assert set(DATASETS) <= set(presets())
+    for name in presets():
+        (tmp_path / "saved.yaml").write_text(load_config(name).to_yaml())
+        assert load_config(tmp_path / "saved.yaml") == load_config(name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_applies_over_defaults_and_set_over_the_file(tmp_path, encoding):
+    text = "model:\r\ntrain:\r\n  lr: 1e-3\r\n  steps: 5\r\n  seed: 4\r\n"
+    (tmp_path / "my.yaml").write_text(text, encoding)
+    config = load_config(tmp_path / "my.yaml").updated(parse_assignments(["train.epochs=2"]))
+    assert (config.train.lr, config.train.seed, config.model) == (0.001, 4, Config().model)
+    assert (config.train.steps, config.train.epochs) == (None, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "fanout"),
+    [("10,5", (10, 5)), ("[10, 5]", (10, 5)), ("7", (7, 7)), ("-1,-1", (-1, -1))],
+)
+def test_fanout_can_be_written_in_the_usual_ways(text, fanout):
+    assert Config().updated(parse_assignments([f"sampler.fanout={text}"])).sampler.fanout == fanout
+
+
+@pytest.mark.parametrize(
+    ("assignments", "message"),
+    [
+        ("model.dims=4", "unknown setting model.dims. Did you mean model.dim"),
+        ("batch_size=4", "Did you mean train.batch_size"),
+        ("model=4", "unknown setting model"),
+        ("model.dim=0", "model.dim cannot be 0"),
+        ("model.dim=wide", "model.dim cannot be 'wide'"),
+        ("model.encoder=gat", "'mlp' or 'gconv'"),
+        ("train.lr=.nan", "train.lr cannot be nan"),
+        ("train.device=gpu", "use auto, cpu, cuda"),
+        ("sampler.fanout=1,2,3", "two numbers"),
+        ("sampler.fanout=0,5", "at least 1"),
+        ("train.steps=1 train.epochs=1", "not both"),
+        ("model.dim", "key=value"),
+        ("model.dim=[", "not valid YAML"),
+    ],
+)
+def test_a_mistake_is_named(assignments, message):
+    with pytest.raises(SignaError, match=message):
+        Config().updated(parse_assignments(assignments.split()))
+
+
+def test_an_unknown_preset_suggests_the_nearest():
+    with pytest.raises(SignaError, match="Did you mean paper/photo"):
+        load_config("paper/foto")

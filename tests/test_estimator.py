@@ -1,0 +1,136 @@
+"""The sampled loss against a plain, dense equation 12."""
+
+import itertools
+import math
+
+import pytest
+import torch
+from graphs import adjacency, store, topology
+
+from signa_scale.config import SamplerConfig
+from signa_scale.nn.loss import norm_jsd
+from signa_scale.sampling.anchors import AnchorStream
+from signa_scale.sampling.pairs import Draw, PairSampler
+
+GRAPHS = {
+    "star": (5, [(0, leaf) for leaf in range(1, 5)]),
+    "clique": (4, list(itertools.combinations(range(4), 2))),
+    "isolated": (6, [(0, 1), (1, 2), (2, 0), (2, 3)]),
+    "no edges": (4, []),
+    "one node": (1, []),
+}
+
+
+def neighbor_lists(graph):
+    return adjacency(graph.structure).tolil().rows.tolist()
+
+
+def dense_loss(z, neighbors, mask_rate):
+    """Equations 12 and 13, averaged over every possible mask."""
+    score = (torch.cosine_similarity(z[:, None], z[None], dim=2) + 1) / 2
+    total = 0 * z.sum()
+    for u, near in enumerate(neighbors):
+        for masked in itertools.product([False, True], repeat=len(near)):
+            chance = math.prod(mask_rate if m else 1 - mask_rate for m in masked)
+            kept = [v for v, m in zip(near, masked, strict=True) if not m]
+            negatives = [v for v in range(len(z)) if v != u and v not in kept]
+            loss = -(score[u, kept] + 1e-6).log().sum() / (len(kept) + 1)
+            if negatives:
+                loss = loss - (1 - score[u, negatives] + 1e-6).log().mean()
+            total = total + chance * loss
+    return total / len(z)
+
+
+def every_draw(neighbors, config, batch_size, num_uniform):
+    """Every outcome of `PairSampler.draw`, with its probability."""
+    nodes, keep = range(len(neighbors)), 1 - config.mask_rate
+    for anchors in itertools.combinations(nodes, batch_size):
+        degrees = [len(neighbors[u]) for u in anchors]
+        options = [neighbors[u] for u in anchors if neighbors[u]] * config.positives
+        outcomes = math.comb(len(nodes), batch_size) * math.prod(map(len, options))
+        for kept in itertools.product(*(range(d + 1) for d in degrees)):
+            chance = math.prod(
+                math.comb(d, k) * keep**k * (1 - keep) ** (d - k)
+                for d, k in zip(degrees, kept, strict=True)
+            )
+            uniforms = list(itertools.product(nodes, repeat=num_uniform))
+            for positives, uniform in itertools.product(itertools.product(*options), uniforms):
+                parts = (torch.tensor(p).long() for p in (anchors, kept, positives, uniform))
+                draw = Draw(*parts)
+                if chance:
+                    yield chance / outcomes / len(uniforms), draw._replace(kept=draw.kept.double())
+
+
+def embeddings(num_nodes):
+    generator = torch.Generator().manual_seed(1)
+    return torch.randn(num_nodes, 3, dtype=torch.float64, generator=generator, requires_grad=True)
+
+
+def assert_unbiased(graph, config, batch_size, num_uniform=0, pool_size=None):
+    neighbors, z = neighbor_lists(graph), embeddings(graph.num_nodes)
+    sampler = PairSampler(topology(graph), config, torch.float64)
+    expected, mass = 0, 0
+    for chance, draw in every_draw(neighbors, config, batch_size, num_uniform):
+        rows, weighed = sampler.weigh(draw, graph.num_nodes)
+        pools = [None]
+        if pool_size and len(rows) > pool_size:
+            pools = list(map(torch.tensor, itertools.combinations(range(len(rows)), pool_size)))
+        for pool in pools:
+            loss = norm_jsd(z[rows], weighed.with_pool(pool)) / batch_size
+            expected = expected + chance / len(pools) * loss
+        mass += chance
+    reference = dense_loss(z, neighbors, config.mask_rate)
+    assert mass == pytest.approx(1)
+    # The store keeps `reach` in fp32, which sets the tolerance.
+    torch.testing.assert_close(expected, reference, rtol=0, atol=2e-7)
+    gradients = (torch.autograd.grad(loss, z)[0] for loss in (expected, reference))
+    torch.testing.assert_close(*gradients, rtol=0, atol=2e-7)
+
+
+@pytest.mark.parametrize("mask_rate", [0, 0.4, 1])
+@pytest.mark.parametrize("name", GRAPHS)
+def test_expected_loss_and_gradient_equal_the_dense_ones(tmp_path, name, mask_rate):
+    graph = store(tmp_path / "g", *GRAPHS[name])
+    config = SamplerConfig(mask_rate=mask_rate)
+    assert_unbiased(graph, config, batch_size=1, num_uniform=1)
+    if graph.num_nodes > 1:
+        assert_unbiased(graph, config, batch_size=2)
+
+
+@pytest.mark.parametrize(
+    ("positives", "batch_size", "num_uniform", "pool_size"),
+    [
+        (0, 2, 0, None),
+        (0, 5, 0, None),
+        (2, 2, 0, None),
+        (1, 2, 1, None),
+        (1, 2, 0, 2),
+        (1, 3, 0, 1),
+    ],
+)
+def test_every_batch_shape_is_unbiased(tmp_path, positives, batch_size, num_uniform, pool_size):
+    graph = store(tmp_path / "g", 5, [(0, 1), (1, 2), (1, 3)])
+    config = SamplerConfig(mask_rate=0.4, positives=positives)
+    assert_unbiased(graph, config, batch_size, num_uniform, pool_size)
+
+
+@pytest.mark.parametrize(("batch_size", "negatives"), [(1, 8), (3, 3), (3, 12)])
+def test_the_real_samplers_long_run_mean_is_the_dense_loss(tmp_path, batch_size, negatives):
+    edges = [(0, 1), (0, 2), (0, 3), (0, 4), (1, 2), (4, 5)]
+    graph, config = store(tmp_path / "g", 7, edges), SamplerConfig(negatives=negatives)
+    sampler = PairSampler(topology(graph), config, torch.float64)
+    stream = AnchorStream(graph.structure.graph_ptr, batch_size, seed=0)
+    z, generator = embeddings(7), torch.Generator().manual_seed(0)
+    epochs, position = torch.zeros(500, 1 + z.numel(), dtype=torch.float64), 0
+    while position < 7 * len(epochs):
+        span = stream.span_at(position)
+        rows, pairs = sampler.sample(torch.from_numpy(stream.anchors(span)), range(7), generator)
+        loss = norm_jsd(z[rows], pairs) / 7
+        gradient = torch.autograd.grad(loss, z)[0]
+        epochs[position // 7] += torch.cat([loss.detach()[None], gradient.flatten()])
+        position = span.end
+    loss = dense_loss(z, neighbor_lists(graph), config.mask_rate)
+    reference = torch.cat([loss.detach()[None], torch.autograd.grad(loss, z)[0].flatten()])
+    standard_error = epochs.std(0) / len(epochs) ** 0.5
+    assert standard_error[0] < 0.02 * reference[0]
+    assert ((epochs.mean(0) - reference).abs() < 4 * standard_error).all()

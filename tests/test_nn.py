@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import torch
+from graphs import dense_features, planted, tiny
+
+from signa_scale import ops
+from signa_scale.batch import feature_tensors, select_rows
+from signa_scale.config import FeaturesConfig, load_config
+from signa_scale.nn.model import Signa
+from signa_scale.nn.scaling import FeatureScaler
+
+
+def assert_same_function(ours, stock, *shapes):
+    generator = torch.Generator().manual_seed(0)
+    inputs = [torch.randn(shape, generator=generator, requires_grad=True) for shape in shapes]
+    upstream = torch.randn(stock(*inputs).shape, generator=generator)
+    results = (
+        (y, torch.autograd.grad(y, inputs, upstream)) for y in (ours(*inputs), stock(*inputs))
+    )
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "out"), [(300, 170, 130), (1, 2100, 2100), (9000, 500, 1)]
+)
+def test_affine_equals_a_matrix_product(rows, width, out):
+    shapes = (rows, width), (width, out), (out,)
+    assert_same_function(ops.affine, lambda x, w, b: x @ w + b, *shapes)
+    assert_same_function(
+        lambda x, w: ops.affine(x.T, w.T), lambda x, w: x.T @ w.T, (width, rows), (out, width)
+    )
+
+
+def test_prelu_equals_the_stock_one():
+    assert_same_function(ops.prelu, torch.prelu, (50, 40), (1,))
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.4, 0.95])
+def test_dropout_drops_at_its_rate_independently_and_keeps_the_mean(rate):
+    x = torch.ones(1001, 999, requires_grad=True)
+    y = ops.dropout(x, rate, torch.Generator().manual_seed(0))
+    dropped = (y == 0).flatten().float()
+    assert dropped.mean().item() == pytest.approx(rate, abs=2e-3)
+    assert y.max().item() == pytest.approx(1 / (1 - rate), rel=1e-3)
+    for lag in (1, 2, 3, 4):
+        assert (dropped[lag:] * dropped[:-lag]).mean().item() == pytest.approx(rate**2, abs=3e-3)
+    assert torch.equal(torch.autograd.grad(y.sum(), x)[0], y)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize("scaling", ["none", "l1", "l2", "rms", "standard"])
+def test_scaling_is_the_same_for_sparse_and_dense_rows(tmp_path, scaling, binary):
+    graph = planted(tmp_path / "g", sparse_features=True)
+    dense = dense_features(graph)
+    x = (dense > 0).float() if binary else dense
+    expected = {
+        "none": x,
+        "l1": x / x.sum(1, keepdim=True),
+        "l2": x / x.norm(dim=1, keepdim=True),
+        "rms": x / x.square().mean(0).sqrt(),
+        "standard": (x - x.mean(0)) / x.std(0, correction=0),
+    }[scaling].nan_to_num()
+    nodes = torch.arange(graph.num_nodes)
+    for features in (dense, feature_tensors(graph.features, graph.num_features)):
+        scaler = FeatureScaler(graph.num_features, FeaturesConfig(binary=binary, scaling=scaling))
+        scaler.fit(select_rows(features, rows) for rows in nodes.split(50))
+        torch.testing.assert_close(scaler(select_rows(features, nodes)).to_dense(), expected)
+
+
+def test_standardising_copes_with_constant_and_offset_columns():
+    noise = np.random.default_rng(0).standard_normal(1000)
+    x = torch.tensor(np.stack([np.full(1000, 0.1), 1e6 + noise, 1e-9 * noise], 1)).float()
+    scaler = FeatureScaler(3, FeaturesConfig(scaling="standard"))
+    scaler.fit(x.split(300))
+    torch.testing.assert_close(scaler(x).std(0), torch.tensor([0.0, 1, 1]), atol=0.01, rtol=0)
+
+
+def test_the_paper_presets_have_the_authors_shapes():
+    model = Signa(745, load_config("paper/photo"))
+    shapes = [tuple(p.shape) for p in model.parameters() if p.ndim == 2]
+    assert shapes == [(745, 2048), (2048, 1024), (1024, 256), (256, 1024)]
+    assert model.encoder.slope.numel() == 1
+
+
+def test_dropout_acts_only_in_training():
+    encoder, x = Signa(5, tiny({"features.scaling": "none"})).encoder, torch.ones(4, 5)
+    assert not torch.equal(encoder.train()(x), encoder(x))
+    assert torch.equal(encoder.eval()(x), encoder(x))
+    assert torch.equal(x, torch.ones(4, 5))

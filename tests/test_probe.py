@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+import torch
+from graphs import CPU, store
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import normalize
+
+from signa_scale import SignaError
+from signa_scale.evaluation.probe import COSTS, MULTILABEL_COSTS, Probe
+from signa_scale.evaluation.splits import Split
+from signa_scale.graph import Role
+
+N = 900
+PARTS = (Role.TRAIN, Role.VALIDATION, Role.TEST)
+
+
+def problem(multilabel=False):
+    """Embeddings, labels of which a tenth are unknown, and a split."""
+    rng = np.random.default_rng(0)
+    x = (0.5 + rng.standard_normal((N, 12)) * np.linspace(0.2, 2, 12)).astype(np.float32)
+    logits = x @ rng.standard_normal((12, 4)) + 2 * rng.standard_normal((N, 4))
+    labels = (logits > 0).astype(int) if multilabel else logits.argmax(1)
+    labels[rng.random(N) < 0.1] = -1
+    return x, labels, rng.choice(PARTS, (N, 1))
+
+
+def members(split, role):
+    return np.concatenate([nodes for nodes, _ in split.members(role)])
+
+
+def probe(tmp_path, x, labels, roles=None):
+    graph = store(
+        tmp_path / f"g{len(list(tmp_path.iterdir()))}", N, [], labels=labels, splits=roles
+    )
+    return Probe(x, graph, CPU, tmp_path), graph
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_the_probe_agrees_with_liblinear(tmp_path, multilabel):
+    x, labels, roles = problem(multilabel)
+    ours, graph = probe(tmp_path, x, labels, roles)
+    train, validation, test = (members(Split(graph, 0), role) for role in PARTS)
+    unit, targets = normalize(x), labels if multilabel else np.eye(4)[labels]
+    costs = MULTILABEL_COSTS if multilabel else COSTS
+    models = [
+        OneVsRestClassifier(LogisticRegression(C=cost, solver="liblinear", tol=1e-6)).fit(
+            unit[train], targets[train]
+        )
+        for cost in costs
+    ]
+    for weights, model in zip(ours.fit(Split(graph, 0)), models, strict=True):
+        chances = torch.sigmoid(torch.tensor(unit) @ weights[:, :-1].T + weights[:, -1])
+        assert np.abs(chances.numpy() - model.predict_proba(unit)).mean() < 0.005
+
+    (score,) = ours.scores(1)["per_split"]
+    answers = [model.predict(unit[validation]) for model in models]
+    merits = [
+        f1_score(targets[validation], answer, average="micro")
+        if multilabel
+        else (answer == targets[validation]).all(1).mean()
+        for answer in answers
+    ]
+    chosen = costs.index(score["cost"])
+    assert merits[chosen] > max(merits) - 0.005
+    logits = models[chosen].decision_function(unit[test])
+    predicted = logits > 0 if multilabel else logits.argmax(1)
+    for average in ("micro", "macro"):
+        reference = f1_score(labels[test], predicted, average=average)
+        assert score[f"{average}_f1"] == pytest.approx(reference, abs=0.005)
+
+
+def test_test_labels_do_not_influence_the_choice(tmp_path):
+    x, labels, roles = problem()
+    shifted = np.where((roles[:, 0] == Role.TEST) & (labels >= 0), (labels + 1) % 4, labels)
+    true, false = (
+        probe(tmp_path, x, y, roles)[0].scores(1)["per_split"][0] for y in (labels, shifted)
+    )
+    assert (true["cost"], true["validation_micro_f1"]) == (
+        false["cost"],
+        false["validation_micro_f1"],
+    )
+    assert true["micro_f1"] > 0.6 > 0.3 > false["micro_f1"]
+
+
+def test_unlabelled_nodes_are_left_out_and_need_no_rows(tmp_path):
+    x, labels, _ = problem()
+    poisoned = np.where(labels[:, None] < 0, np.float32("nan"), x)
+    scores = [probe(tmp_path, rows, labels)[0].scores(3) for rows in (x, poisoned, x[labels >= 0])]
+    assert scores[0] == scores[1] == scores[2]
+    assert scores[0]["micro_f1_std"] > 0
+
+
+def test_random_splits_are_10_10_80_of_the_labelled_nodes(tmp_path):
+    x, labels, _ = problem()
+    _, graph = probe(tmp_path, x, labels)
+    first, second = ([members(Split(graph, n), role) for role in PARTS] for n in range(2))
+    labelled = np.flatnonzero(labels >= 0)
+    assert sorted(np.concatenate(first)) == labelled.tolist()
+    assert len(first[0]) == len(first[1]) == round(len(labelled) / 10)
+    assert len(np.intersect1d(first[0], second[0])) < len(first[0]) / 3
+
+
+def test_small_chunks_give_the_same_score(tmp_path, monkeypatch):
+    x, labels, _ = problem()
+    ours, _ = probe(tmp_path, x, labels)
+    whole = ours.scores(1)["micro_f1"]
+    monkeypatch.setattr("signa_scale.files.CHUNK_VALUES", 400)
+    assert ours.scores(1)["micro_f1"] == pytest.approx(whole, abs=0.003)
+
+
+def test_a_split_with_an_empty_part_is_named(tmp_path):
+    x, labels, roles = problem()
+    with pytest.raises(SignaError, match="validation part"):
+        probe(tmp_path, x, labels, np.where(roles == Role.VALIDATION, 0, roles))[0].scores(1)
