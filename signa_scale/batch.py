@@ -67,6 +67,11 @@ class SparseRows(NamedTuple):
         shape = self.num_columns, self.num_rows
         return self.from_entries(self.indices, self.entry_rows(), self.values, shape)
 
+    def without_zeros(self) -> "SparseRows":
+        is_kept = self.values != 0
+        kept, indptr = is_kept.nonzero()[:, 0], counts_to_pointers(is_kept)[self.indptr]
+        return SparseRows(indptr, self.indices[kept], self.values[kept], self.num_columns)
+
     def to_dense(self) -> Tensor:
         dense = self.values.new_zeros(self.num_rows, self.num_columns)
         return dense.index_put_((self.entry_rows(), self.indices), self.values, accumulate=True)

@@ -30,6 +30,9 @@ class Runtime:
     @classmethod
     def start(cls, device: str, precision: str = "fp32") -> "Runtime":
         """Join the torchrun job, if this process belongs to one."""
+        # Torch reads this at its first allocation. Without huge pages, page faults on large
+        # temporaries take a third of a wide GConv step on the CPU.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         chosen = choose_device(device, int(os.environ.get("LOCAL_RANK", "0")))
         precision = choose_precision(precision, chosen)
         if not dist.is_available() or not dist.is_torchelastic_launched():

@@ -75,6 +75,14 @@ def test_standardising_copes_with_constant_and_offset_columns():
     torch.testing.assert_close(scaler(x).std(0), torch.tensor([0.0, 1, 1]), atol=0.01, rtol=0)
 
 
+def test_dropped_sparse_values_are_removed_exactly(tmp_path):
+    graph = planted(tmp_path / "g", sparse_features=True)
+    x = select_rows(feature_tensors(graph.features, graph.num_features), torch.arange(211))
+    dropped = x._replace(values=ops.dropout(x.values, 0.5, None))
+    assert 0 < len(dropped.without_zeros().values) < len(x.values)
+    assert torch.equal(dropped.without_zeros().to_dense(), dropped.to_dense())
+
+
 def test_the_paper_presets_have_the_authors_shapes():
     model = Signa(745, load_config("paper/photo"))
     shapes = [tuple(p.shape) for p in model.parameters() if p.ndim == 2]

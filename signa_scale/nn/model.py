@@ -80,7 +80,9 @@ class Encoder(nn.Module):
         if not self.training or self.config.dropout == 0:
             return x
         if isinstance(x, SparseRows):
-            return x._replace(values=ops.dropout(x.values, self.config.dropout, self._noise))
+            x = x._replace(values=ops.dropout(x.values, self.config.dropout, self._noise))
+            # Compacting saves a CPU the dropped values' work, but would stall a GPU.
+            return x.without_zeros() if x.values.is_cpu else x
         return ops.dropout(x, self.config.dropout, self._noise)
 
     def activate(self, layer: int, h: Tensor) -> Tensor:

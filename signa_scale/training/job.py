@@ -19,7 +19,7 @@ from signa_scale.sampling.loader import BatchLoader
 from signa_scale.sampling.topology import Topology
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Plan
-from signa_scale.training.prefetch import prefetched
+from signa_scale.training.prefetch import prefetch_depth, prefetched
 from signa_scale.training.settings import check_resumable
 from signa_scale.training.trainer import Trainer
 
@@ -74,15 +74,11 @@ def train(graph: Graph, run: Run, config: Config, runtime: Runtime, resuming: bo
         else:
             learner = Learner(build_model(graph, config, loader, runtime), config.train, runtime)
         runtime.lead(lambda: run.begin(graph, config, state))
-        batches = prefetched(plan, lambda step: loader.load(step.span), _prefetch_depth(runtime))
+        depth = prefetch_depth(graph, runtime)
+        batches = prefetched(plan, lambda step: loader.load(step.span), depth)
         trainer = Trainer(learner, run, state, runtime, config.train.checkpoint_every)
         trainer.train(batches, plan.last_step)
     say(f"Trained {state.step:,} updates in {state.seconds:,.1f} s; last loss {state.loss:.4f}.")
-
-
-def _prefetch_depth(runtime: Runtime) -> int:
-    import os
-    return 2 if os.environ.get("PF") or runtime.device.type == "cuda" else 0
 
 
 def _check_finished(

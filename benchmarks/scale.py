@@ -1,0 +1,89 @@
+"""The whole pipeline on a generated graph under `ulimit -d` of 3 GB. Needs 25 GB of disk."""
+
+import argparse
+import json
+import os
+import statistics
+import tempfile
+from pathlib import Path
+
+import signa_scale as signa
+from benchmarks.common import heading, side_by_side, training_step
+from benchmarks.watch import Watched, watch
+
+SMALL = 100_000
+MODEL = {"model.dim": 128, "model.projector_out": 128, "model.dropout": 0.1}
+# At 10M nodes, 20,000 steps are a little over an epoch.
+STEPS = {"mlp": 20_000, "gconv": 1_000}
+
+
+def verb(*arguments: object) -> Watched:
+    return watch("-m", "signa_scale", *arguments, data_limit=3 * 10**9)
+
+
+def drop_page_cache(folder: Path) -> None:
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def train(graph: Path, run: Path, encoder: str, steps: int) -> Watched:
+    # The generated features are standard already; fitting a scale would warm the page cache.
+    settings = MODEL | {"model.encoder": encoder, "train.steps": steps, "features.scaling": "none"}
+    return verb("train", graph, "-o", run, *(f"--set={k}={v}" for k, v in settings.items()))
+
+
+def pipeline(graph: Path, run: Path, encoder: str) -> None:
+    drop_page_cache(graph)
+    training = train(graph, run, encoder, STEPS[encoder])
+    print(f"  {encoder} train {STEPS[encoder]:6,} steps {training}")
+    seconds = [json.loads(line)["seconds"] for line in (run / "metrics.jsonl").open()]
+    cold = ", ".join(f"{1e3 * seconds[n - 1] / n:.0f} ms over {n}" for n in (1, 10, 100, 1000))
+    print(f"    mean step from a cold page cache: {cold}")
+    fifth = len(training.samples) // 5
+    for start in range(0, 5 * fifth, fifth):
+        memory, files = map(statistics.median, zip(*training.samples[start:][:fifth], strict=True))
+        print(
+            f"    fifth {start // fifth + 1} of the run: {memory / 1e6:.0f} MB, {files:.0f} files"
+        )
+    print(f"  {encoder} embed              {verb('embed', run)}")
+    evaluation = verb("evaluate", run, "--json")
+    scores = [
+        100 * json.loads(evaluation.stdout)[key]["micro_f1"] for key in ("probe", "untrained")
+    ]
+    print(
+        f"  {encoder} evaluate           {evaluation}  {scores[0]:.1f}, untrained {scores[1]:.1f}"
+    )
+    (run / "embeddings.npy").unlink()
+
+
+def step_times(graphs: list[Path], encoder: str, scratch: Path) -> None:
+    config = signa.Config().updated(
+        MODEL | {"model.encoder": encoder, "features.scaling": "standard"}
+    )
+    steps = {path.name: training_step(signa.Graph.open(path), config, scratch) for path in graphs}
+    small, large = side_by_side(steps, rounds=9, warm_up=4, burst=20).values()
+    print(
+        f"  {encoder} warm step: {1e3 * small:.1f} ms, {1e3 * large:.1f} ms: {large / small:.2f}×"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=100 * SMALL)
+    nodes = parser.parse_args().nodes
+    heading(f"{nodes:,} nodes, ten edges a node, 128 features; peak RssAnon + RssShmem")
+    with tempfile.TemporaryDirectory(dir=".") as name:
+        folder, sizes = Path(name), sorted({SMALL, nodes // 10, nodes})
+        for size in sizes:
+            made = verb("generate", "-o", folder / str(size), "--nodes", size, "--edges", 10 * size)
+            stored = signa.info(folder / str(size))["bytes"] / 1e9
+            print(f"  import {size:10,} nodes {made}  store {stored:.2f} GB")
+        for encoder in STEPS:
+            pipeline(folder / str(nodes), folder / encoder, encoder)
+        for encoder in STEPS:
+            step_times([folder / str(SMALL), folder / str(nodes)], encoder, folder)
+
+
+if __name__ == "__main__":
+    main()
