@@ -2,7 +2,7 @@
 #            [GPUS=4] [RUN=folder] [OVERWRITE=1]
 DATASET ?= demo
 GPUS ?= 1
-RUN ?= runs/$(notdir $(patsubst %/,%,$(DATASET)))$(if $(CONFIG),-$(subst /,-,$(basename $(CONFIG))))$(if $(SEED),-seed$(SEED))
+RUN ?= runs/$(notdir $(patsubst %/,%,$(DATASET)))$(subst $() ,,$(addprefix -,$(subst /,-,$(basename $(CONFIG)))))$(if $(SEED),-seed$(SEED))
 PYTHON ?= python3
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) micromamba)
 
@@ -14,11 +14,11 @@ SIGNA := $(BIN)/signa-scale
 LAUNCH := $(if $(filter 1,$(GPUS)),$(SIGNA),PATH="$(CURDIR)/$(BIN):$$PATH" GPUS=$(GPUS) launch/one-node.sh)
 SETTINGS := $(if $(SEED),train.seed=$(SEED)) $(SET)
 
-.PHONY: train install test test-extensions lint bench
+.PHONY: train install test test-extensions test-wheel lint bench reproduce
 
 train: $(INSTALLED)
 	$(LAUNCH) train $(call quote,$(DATASET)) -o $(call quote,$(RUN)) $(if $(OVERWRITE),--overwrite,--resume) \
-		$(if $(CONFIG),-c $(call quote,$(CONFIG))) $(foreach setting,$(SETTINGS),--set $(call quote,$(setting)))
+		$(foreach config,$(CONFIG),-c $(call quote,$(config))) $(foreach setting,$(SETTINGS),--set $(call quote,$(setting)))
 	$(LAUNCH) embed $(call quote,$(RUN))
 	$(SIGNA) evaluate $(call quote,$(RUN))
 
@@ -47,6 +47,15 @@ test: $(INSTALLED)
 test-extensions: $(EXTENSIONS)
 	SIGNA_REQUIRE_EXTENSIONS=1 .conda/bin/python -m pytest --quiet \
 		tests/test_sampling.py tests/test_gconv.py
+
+# Builds the wheel and trains with it, in a new environment outside the checkout.
+test-wheel: $(INSTALLED)
+	PYTHON=$(BIN)/python tests/check-install.sh wheel
+
+# DATASETS="photo cs" and SEEDS=0 narrow it; OURS=1 runs our presets in place of Table 9's.
+reproduce: $(INSTALLED)
+	$(SIGNA) reproduce -o runs/reproduce $(DATASETS) $(if $(SEEDS),--seeds $(SEEDS)) $(if $(OURS),--ours) \
+		$(foreach setting,$(SET),--set $(call quote,$(setting)))
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

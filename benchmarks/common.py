@@ -35,7 +35,7 @@ def training_step(graph: Graph, config: Config, scratch: Path) -> Callable[[], B
     config = config.updated({"train.steps": 10**6})
     runtime = Runtime.start("cpu")
     loader = build_loader(graph, config, runtime, scratch)
-    learner = Learner(build_model(graph, config, loader, runtime), config.train, runtime)
+    learner = Learner(build_model(graph, config, loader, runtime), config, runtime)
     plan = iter(Plan(loader.stream, config.train, TrainingState()))
 
     def step() -> Batch:

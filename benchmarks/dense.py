@@ -65,7 +65,7 @@ def in_memory(graph: Graph, config: Config) -> tuple[Tensor, Tensor]:
         feature_tensors(graph.features, graph.num_features), torch.arange(graph.num_nodes)
     )
     scaler = FeatureScaler(graph.num_features, config.features)
-    scaler.fit([x])
+    scaler.fit(lambda: [x])
     sources = np.repeat(np.arange(graph.num_nodes), np.diff(graph.structure.indptr))
     return scaler(x).to_dense(), torch.from_numpy(np.stack([sources, graph.structure.indices]))
 

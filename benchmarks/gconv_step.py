@@ -20,8 +20,9 @@ import signa_scale as signa
 from benchmarks.common import heading, side_by_side, training_step
 from benchmarks.dense import StockSigna, in_memory
 from signa_scale.config import load_config
+from signa_scale.graph import csr_edges
 from signa_scale.importing.builder import StoreOptions, build
-from signa_scale.importing.source import GraphSource, csr_edges
+from signa_scale.importing.source import GraphSource
 
 ANCHORS = 512
 SETTINGS = {

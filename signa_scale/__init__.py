@@ -7,19 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from signa_scale.api import (
-        Config,
-        Embeddings,
-        Graph,
-        Run,
-        SignaError,
-        embed,
-        evaluate,
-        generate,
-        import_graph,
-        info,
-        train,
-    )
+    from signa_scale.api import *  # noqa: F403
 
 __all__ = [
     "Config",
@@ -32,6 +20,12 @@ __all__ = [
     "generate",
     "import_graph",
     "info",
+    "load_encoder",
+    "predict",
+    "report",
+    "reproduce",
+    "similar",
+    "sweep",
     "train",
 ]
 

@@ -107,6 +107,7 @@ class Pairs(NamedTuple):
     """
 
     anchor_rows: Tensor  # [B]
+    anchor_share: Tensor  # [B], the total weight of each anchor's positives in equation 12
     pool_rows: Tensor | None  # [Q], or None when the pool is every row
     pool_weight: Tensor  # [B, Q], on the negative term
     edge_anchors: Tensor  # [M], places in anchor_rows

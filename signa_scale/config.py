@@ -1,9 +1,10 @@
 """Settings: defaults, then a preset or YAML file, then overrides, validated once."""
 
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -12,7 +13,7 @@ from signa_scale.errors import SignaError, suggestion
 from signa_scale.files import PathLike
 
 Count = Annotated[int, Field(ge=1)]
-Scaling = Literal["auto", "none", "l1", "l2", "rms", "standard"]
+Scaling = Literal["none", "l1", "l2", "rms", "standard", "robust"]
 
 
 class Section(BaseModel):
@@ -25,6 +26,7 @@ class ModelConfig(Section):
     expansion: float = Field(default=1.0, gt=0)
     activation: Literal["prelu", "relu", "rrelu"] = "prelu"
     layer_norm: bool = True
+    noise: Literal["dropout", "feature_masking"] = "dropout"
     dropout: float = Field(default=0.4, ge=0, le=0.99)
     projector_hidden: Count = 256
     projector_out: Count | None = 256
@@ -36,7 +38,12 @@ class ModelConfig(Section):
 
 class FeaturesConfig(Section):
     binary: bool = False
-    scaling: Scaling = "auto"
+    scaling: Scaling = "robust"
+
+
+class LossConfig(Section):
+    estimator: Literal["norm_jsd", "jsd", "infonce"] = "norm_jsd"
+    temperature: float = Field(default=0.5, ge=0.02)
 
 
 class SamplerConfig(Section):
@@ -74,6 +81,8 @@ class TrainConfig(Section):
     device: str = "auto"
     precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
     checkpoint_every: Count = 500
+    validate_every: Count | None = None
+    tensorboard: bool = False
 
     @field_validator("device")
     @classmethod
@@ -89,12 +98,14 @@ class EmbedConfig(Section):
 
 
 class ProbeConfig(Section):
+    split: Literal["auto", "random"] = "auto"
     splits: Count = 20
 
 
 class Config(Section):
     model: ModelConfig = ModelConfig()
     features: FeaturesConfig = FeaturesConfig()
+    loss: LossConfig = LossConfig()
     sampler: SamplerConfig = SamplerConfig()
     train: TrainConfig = TrainConfig()
     embed: EmbedConfig = EmbedConfig()
@@ -114,7 +125,16 @@ class Config(Section):
             raise SignaError(f"{source}: set train.steps or train.epochs, not both.")
         if lengths:
             merged |= {"train.steps": None, "train.epochs": None}
-        return _validate(merged | changes, source)
+        config = _validate(merged | changes, source)
+        if config.train.inductive and config.probe.split == "random":
+            raise SignaError(
+                f"{source}: probe.split=random would test on nodes that train.inductive trains on."
+            )
+        return config
+
+    def scoring_settings(self) -> dict[str, Any]:
+        """What, besides the weights, a score depends on."""
+        return {key: value for key, value in self.flat().items() if key.startswith("probe.")}
 
     def differences(self, other: "Config") -> dict[str, tuple[Any, Any]]:
         theirs = other.flat()
@@ -187,4 +207,22 @@ def load_config(preset_or_file: PathLike, base: Config | None = None) -> Config:
     settings = _parse_yaml(path.read_bytes(), name) or {}
     if not isinstance(settings, dict):
         raise SignaError(f"{name} must hold settings, as in `model: {{dim: 256}}`.")
+    if (parent := settings.pop("base", None)) is not None:
+        if str(parent) not in presets():
+            raise SignaError(f"{name}: base must be a preset. {suggestion(str(parent), presets())}")
+        base = load_config(presets()[parent], base)
     return (base or Config()).updated(settings, name)
+
+
+Layer: TypeAlias = Config | PathLike
+Recipe: TypeAlias = Layer | Sequence[Layer] | None
+
+
+def as_layers(recipe: Recipe) -> list[Layer]:
+    return [recipe] if isinstance(recipe, Config | str | os.PathLike) else list(recipe or ())
+
+
+def load_recipe(recipe: Recipe, base: Config) -> Config:
+    for layer in as_layers(recipe):
+        base = layer if isinstance(layer, Config) else load_config(layer, base)
+    return base

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,23 @@ from signa_scale.files import Array, map_array, write_array_header
 
 @dataclass(frozen=True)
 class Embeddings:
-    """A `.npy` file of embeddings in node order. It indexes and converts like an array."""
+    """A file of embeddings in node order. It indexes and converts like an array."""
 
     path: Path
 
-    @property
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @cached_property
     def array(self) -> Array:
-        """The rows, memory-mapped read-only."""
-        return map_array(self.path)
+        """The rows: memory-mapped from a `.npy` file, or read whole from a table."""
+        if self.path.suffix.lower() == ".npy":
+            return map_array(self.path)
+        import pyarrow.dataset
+
+        table = pyarrow.dataset.dataset(self.path, format=self.path.suffix.lower()[1:])
+        values = table.to_table([name for name in table.schema.names if name not in ("id", "kind")])
+        return np.stack([column.to_numpy() for column in values.columns], axis=1, dtype=np.float32)
 
     @property
     def shape(self) -> tuple[int, ...]:

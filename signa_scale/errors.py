@@ -12,6 +12,10 @@ class DiskFull(SignaError):
     """What is about to be written does not fit."""
 
 
+class Unavailable(SignaError):
+    """A data set is neither at hand nor can be downloaded."""
+
+
 class Interrupted(SignaError):
     """A signal stopped training, after a checkpoint was written."""
 

@@ -1,20 +1,32 @@
 """The graph store: a versioned manifest beside plain, memory-mapped `.npy` arrays."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from signa_scale.errors import SignaError
-from signa_scale.files import Array, PathLike, map_array, parse_versioned, write_json
+from signa_scale.files import (
+    CHUNK_VALUES,
+    Array,
+    PathLike,
+    chunks,
+    map_array,
+    parse_versioned,
+    row_chunks,
+    write_json,
+)
+from signa_scale.schema import Schema
 
 FORMAT_VERSION = 1
 MANIFEST = "graph.json"
 ARRAYS = (
     *("indptr", "indices", "reach", "graph_ptr", "labels", "splits"),
-    *("x", "x_indptr", "x_indices", "x_values"),
+    *("x", "x_indptr", "x_indices", "x_values", "id_offsets", "id_bytes"),
 )
 UNLABELLED = -1
 MAX_NODES = 2**31 - 1
@@ -79,7 +91,7 @@ class Structure(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Graph:
-    """A graph on disk. Opening one reads nothing but its manifest."""
+    """A graph on disk. Opening one reads nothing but its manifest and schema."""
 
     path: Path
     manifest: Manifest
@@ -89,6 +101,7 @@ class Graph:
     labels: Array | None
     # A Role for each node (rows) in each stored split (columns).
     splits: Array | None
+    schema: Schema
 
     @classmethod
     def open(cls, path: PathLike) -> "Graph":
@@ -108,6 +121,7 @@ class Graph:
             SparseFeatures.open(folder) if sparse else map_array(folder / "x.npy"),
             map_array(folder / "labels.npy") if manifest.num_classes else None,
             map_array(folder / "splits.npy") if manifest.num_splits else None,
+            Schema.read(folder),
         )
         graph._check_lengths()
         return graph
@@ -160,3 +174,15 @@ class Graph:
             f"Graph({self.path}: {self.num_nodes:,} nodes, {self.num_edges:,} edges, "
             f"{self.num_features:,} features)"
         )
+
+
+def csr_edges(indptr: Array, indices: Array, rows: slice | None = None) -> Iterator[Array]:
+    """The entries of a CSR matrix, or of some rows, as bounded [k, 2] chunks. Hubs are split."""
+    for block in row_chunks(len(indptr) - 1) if rows is None else [rows]:
+        pointers = indptr[block.start : block.stop + 1].astype(np.int64)
+        first = int(pointers[0])
+        for piece in chunks(int(pointers[-1]) - first, CHUNK_VALUES):
+            start, stop = first + piece.start, first + piece.stop
+            counts = np.diff(pointers.clip(start, stop))
+            sources = np.repeat(np.arange(block.start, block.stop), counts)
+            yield np.stack([sources, indices[start:stop]]).T

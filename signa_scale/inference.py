@@ -40,10 +40,16 @@ def load_encoder(run: Run, trained: bool = True) -> Encoder:
     """The run's encoder in evaluation mode; or its initial weights, with the same scaling."""
     encoder = Signa(run.manifest()["num_features"], run.config).encoder
     if trained:
-        encoder.load_state_dict(run.tensors("model.encoder."))
+        encoder.load_state_dict(run.tensors("model.encoder.", run.weights_file))
     else:
         encoder.scaler.load_state_dict(run.tensors("model.encoder.scaler."))
     return encoder.eval()
+
+
+def ensure_embeddings(run: Run, graph: Graph, config: Config, runtime: Runtime) -> None:
+    """Write the run's own embeddings unless they are there. The caller holds its lock."""
+    if not runtime.lead(run.embeddings_file.exists):
+        Embedder(load_encoder(run), graph, config, runtime).write(run.embeddings_file)
 
 
 def _message_widths(graph: Graph, config: Config) -> list[int]:

@@ -22,6 +22,7 @@ from signa_scale.files import (
     write_json,
 )
 from signa_scale.graph import MANIFEST, Graph
+from signa_scale.schema import SCHEMA, Schema
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -39,6 +40,7 @@ class TrainingState:
     seconds: float = 0.0
     loss: float | None = None
     finished: bool = False
+    validation_micro_f1: float | None = None  # of this very step
     metrics_bytes: int = 0
     loss_scaler: dict[str, Any] = field(default_factory=dict)
 
@@ -54,6 +56,9 @@ class Run:
         self.metrics_file = self.path / "metrics.jsonl"
         self.embeddings_file = self.path / "embeddings.npy"
         self.scores_file = self.path / "scores.json"
+        self.best_file = self.path / "best.safetensors"
+        self.report_folder = self.path / "report"
+        self.tensorboard_folder = self.path / "tensorboard"
         self.scratch = self.path / ".scratch"
 
     @classmethod
@@ -84,8 +89,14 @@ class Run:
         if self.path.exists() and not self.path.is_dir():
             raise SignaError(f"{self.path} is a file. A run is a folder: choose another path.")
         if not self.manifest_file.exists():
-            outputs = (self.config_file, self.checkpoint_file, self.metrics_file)
-            for file in (*outputs, self.embeddings_file, self.scores_file):
+            outputs = (
+                self.config_file,
+                self.checkpoint_file,
+                self.metrics_file,
+                self.path / SCHEMA,
+            )
+            results = (self.embeddings_file, self.scores_file, self.report_folder)
+            for file in (*outputs, *results, self.best_file, self.tensorboard_folder):
                 if file.exists():
                     raise SignaError(
                         f"{self.path} is not a run, and training would replace its {file.name}. "
@@ -109,11 +120,17 @@ class Run:
     def config(self) -> Config:
         return load_config(self.config_file)
 
+    @property
+    def schema(self) -> Schema:
+        """The columns and categories that the model was trained on."""
+        return Schema.read(self.path)
+
     def begin(self, graph: Graph, config: Config, state: TrainingState) -> None:
         """Record what is being trained, and drop whatever came after `state`."""
         if state.step == 0:
             self.forget_results()
-            remove(self.checkpoint_file)
+            for path in (self.checkpoint_file, self.best_file, self.tensorboard_folder):
+                remove(path)
         store = graph.path.resolve()
         manifest = {
             "format_version": FORMAT_VERSION,
@@ -123,6 +140,7 @@ class Run:
             "num_features": graph.num_features,
         }
         write_json(self.manifest_file, manifest)
+        graph.schema.write(self.path)
         with atomic(self.config_file) as partial:
             partial.write_text(config.to_yaml())
         with self.metrics_file.open("ab") as log:
@@ -143,7 +161,7 @@ class Run:
         )
 
     def forget_results(self) -> None:
-        for file in (self.scores_file, self.embeddings_file):
+        for file in (self.report_folder, self.scores_file, self.embeddings_file):
             remove(file)
 
     def log(self, records: Iterable[Mapping[str, float]]) -> None:
@@ -151,38 +169,52 @@ class Run:
             log.writelines(json.dumps(record) + "\n" for record in records)
 
     def save_checkpoint(self, tensors: dict[str, "Tensor"], state: TrainingState) -> None:
+        """Also keeps a copy as the best, if its validation score is the highest so far."""
         from safetensors.torch import save
 
         synchronise(self.metrics_file)
         record = asdict(state) | {"metrics_bytes": self.metrics_file.stat().st_size}
         metadata = {"state": json.dumps({"format_version": CHECKPOINT_VERSION, **record})}
-        with atomic(self.checkpoint_file) as partial:
-            partial.write_bytes(save(tensors, metadata))
-            # Before the switch, so that no crash leaves old results beside new weights.
-            self.forget_results()
+        content, score = save(tensors, metadata), state.validation_micro_f1
+        best = self.state(self.best_file).validation_micro_f1 if self.best_file.exists() else None
+        is_best = score is not None and (best is None or score > best)
+        # The best goes first: after a crash between the two, the step is simply done again.
+        for file in [self.best_file] * is_best + [self.checkpoint_file]:
+            with atomic(file) as partial:
+                partial.write_bytes(content)
+                # Before the switch, so that no crash leaves old results beside new weights.
+                self.forget_results()
+
+    @property
+    def weights_file(self) -> Path:
+        """The checkpoint that embeddings come from: the best if training validated, else the last."""
+        return self.best_file if self.best_file.exists() else self.checkpoint_file
+
+    def scores(self) -> dict[str, Any]:
+        return json.loads(self.scores_file.read_bytes()) if self.scores_file.exists() else {}
 
     @contextmanager
-    def _checkpoint(self, framework: str) -> Iterator[Any]:
-        if not self.checkpoint_file.exists():
+    def _checkpoint(self, file: Path, framework: str) -> Iterator[Any]:
+        if not file.exists():
             raise SignaError(f"{self.path} has no checkpoint yet. Continue it with train --resume.")
         try:
-            with safe_open(self.checkpoint_file, framework) as checkpoint:
+            with safe_open(file, framework) as checkpoint:
                 yield checkpoint
         except SafetensorError as error:
             raise SignaError(
-                f"{self.checkpoint_file} is damaged ({error}). Restore a copy, or train again "
-                "with --overwrite."
+                f"{file} is damaged ({error}). Restore a copy, or train again with --overwrite."
             ) from error
 
-    def state(self) -> TrainingState:
-        with self._checkpoint("numpy") as checkpoint:
+    def state(self, file: Path | None = None) -> TrainingState:
+        file = file or self.checkpoint_file
+        with self._checkpoint(file, "numpy") as checkpoint:
             text = (checkpoint.metadata() or {}).get("state", "")
-        return TrainingState(**parse_versioned(text, self.checkpoint_file, CHECKPOINT_VERSION))
+        return TrainingState(**parse_versioned(text, file, CHECKPOINT_VERSION))
 
-    def tensors(self, prefix: str = "") -> dict[str, "Tensor"]:
+    def tensors(self, prefix: str = "", file: Path | None = None) -> dict[str, "Tensor"]:
         """The checkpoint's tensors whose names start with `prefix`, named without it."""
-        self.state()
-        with self._checkpoint("pt") as checkpoint:
+        self.state(file := file or self.checkpoint_file)
+        with self._checkpoint(file, "pt") as checkpoint:
             names = [name for name in checkpoint.keys() if name.startswith(prefix)]  # noqa: SIM118
             return {name.removeprefix(prefix): checkpoint.get_tensor(name) for name in names}
 
@@ -195,8 +227,6 @@ class Run:
             **{key: manifest[key] for key in ("graph", "fingerprint")},
             **{key: getattr(state, key) for key in ("step", "finished", "seconds", "loss")},
             "embeddings": str(self.embeddings_file) if self.embeddings_file.exists() else None,
-            "scores": json.loads(self.scores_file.read_bytes())
-            if self.scores_file.exists()
-            else None,
+            "scores": self.scores() or None,
             "config": self.config.model_dump(mode="json"),
         }

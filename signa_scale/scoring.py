@@ -1,39 +1,141 @@
-"""Scoring a run: its embeddings beside those of the same encoder before training."""
+"""Scoring a run: its embeddings beside the untrained encoder's and beside the raw features."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import torch
+
+from signa_scale.batch import feature_tensors, select_rows
 from signa_scale.config import Config
 from signa_scale.errors import SignaError
+from signa_scale.evaluation.clustering import clustering_scores
 from signa_scale.evaluation.probe import Probe
-from signa_scale.files import map_array, scratch_folder, write_json
+from signa_scale.evaluation.samples import geometry
+from signa_scale.evaluation.splits import Rows, Split
+from signa_scale.files import Array, map_array, scratch, write_json
 from signa_scale.graph import Graph
-from signa_scale.inference import Embedder, load_encoder
+from signa_scale.inference import Embedder, ensure_embeddings, load_encoder
+from signa_scale.nn.model import Encoder
+from signa_scale.nn.scaling import FeatureScaler
 from signa_scale.run import Run
 from signa_scale.runtime import Runtime, memory_advice
 
+# Beyond this many labelled feature values, the raw-feature baseline runs only when asked for.
+MAX_DEFAULT_RAW_VALUES = 120_000_000
+MAX_DEFAULT_CLUSTERS = 500
 
-def score_run(run: Run, graph: Graph, config: Config) -> dict[str, Any]:
-    if graph.labels is None:
-        raise SignaError(f"{graph.path} has no labels, so there is nothing to probe.")
-    runtime = Runtime.start(config.train.device)
-    num_splits = min(config.probe.splits, graph.manifest.num_splits or config.probe.splits)
-    if config.train.inductive:
-        # Training saw the first split's training nodes, which other splits would test on.
-        num_splits = 1
-    with runtime.leading(run.lock()), runtime.leading(scratch_folder(run.scratch)) as scratch:
-        if not runtime.lead(run.embeddings_file.exists):
-            Embedder(load_encoder(run), graph, config, runtime).write(run.embeddings_file)
-        untrained = scratch / "untrained.npy"
-        encoder = load_encoder(run, trained=False)
-        Embedder(encoder, graph, config, runtime).write(untrained, labelled_only=True)
 
-        def probe_both() -> dict[str, Any]:
-            scores: dict[str, Any] = {"step": run.state().step, "inductive": config.train.inductive}
-            for name, file in (("probe", run.embeddings_file), ("untrained", untrained)):
-                probe = Probe(map_array(file), graph, runtime, scratch)
-                scores[name] = probe.scores(num_splits, f"Probing {file.stem}")
-            write_json(run.scores_file, scores)
+class RawFeatures:
+    """The features as the encoder's first layer sees them, as dense rows."""
+
+    def __init__(self, graph: Graph, scaler: FeatureScaler) -> None:
+        self._features, self._scaler = feature_tensors(graph.features, graph.num_features), scaler
+        self.shape = graph.num_nodes, graph.num_features
+
+    def __getitem__(self, nodes: Array, /) -> Array:
+        rows: Array = (
+            self._scaler(select_rows(self._features, torch.from_numpy(nodes))).to_dense().numpy()
+        )
+        return rows
+
+
+def validation_score(
+    graph: Graph, config: Config, runtime: Runtime, folder: Path, encoder: Encoder
+) -> float:
+    """The probe's micro-F1 on the first split's validation nodes, in the middle of training."""
+    with runtime.leading(scratch(folder / "validation.npy")) as file:
+        Embedder(encoder.eval(), graph, config, runtime).write(file, labelled_only=True)
+        encoder.train()
+        split = Split(graph, 0, config.probe.split == "random")
+        return runtime.lead(
+            lambda: Probe(map_array(file), graph, runtime, folder).validation_score(split)
+        )
+
+
+class Scorer:
+    """The caller holds the run's lock and provides its scratch folder."""
+
+    def __init__(self, run: Run, graph: Graph, config: Config, runtime: Runtime) -> None:
+        self.run, self.graph, self._config, self._runtime = run, graph, config, runtime
+
+    def embeddings(self) -> Array:
+        ensure_embeddings(self.run, self.graph, self._config, self._runtime)
+        return map_array(self.run.embeddings_file)
+
+    def raw_features(self) -> RawFeatures:
+        return RawFeatures(self.graph, load_encoder(self.run).scaler)
+
+    def probe(self, matrix: Rows) -> Probe:
+        return Probe(matrix, self.graph, self._runtime, self.run.scratch)
+
+    def require_labels(self, purpose: str) -> None:
+        if self.graph.labels is None:
+            raise SignaError(
+                f"{self.graph.path} has no labels to {purpose}. Import it with --label."
+            )
+
+    def _default_tasks(self) -> list[str]:
+        manifest = self.graph.manifest
+        applies = {
+            "probe": True,
+            "raw": manifest.num_labelled * manifest.num_features <= MAX_DEFAULT_RAW_VALUES,
+            "clustering": not manifest.multilabel and manifest.num_classes <= MAX_DEFAULT_CLUSTERS,
+        }
+        return [task for task, fits in applies.items() if fits and manifest.num_labelled >= 3]
+
+    def score(self, tasks: Sequence[str] = (), reuse: bool = False) -> dict[str, Any]:
+        """The scores of `tasks`, beside any saved ones of the same checkpoint and settings."""
+        if tasks:
+            self.require_labels("score against")
+        if "clustering" in tasks and self.graph.manifest.multilabel:
+            raise SignaError(
+                "Clustering is scored against one label a node, and this graph has several."
+            )
+        settings, saved = self._config.scoring_settings(), self._runtime.lead(self.run.scores)
+        saved = saved if saved.get("settings") == settings else {}
+        tasks = [task for task in tasks or self._default_tasks() if not (reuse and task in saved)]
+        embeddings, untrained = self.embeddings(), self.run.scratch / "untrained.npy"
+        if "probe" in tasks:
+            encoder = load_encoder(self.run, trained=False)
+            Embedder(encoder, self.graph, self._config, self._runtime).write(
+                untrained, labelled_only=True
+            )
+
+        def measure() -> dict[str, Any]:
+            results = {"geometry": geometry(embeddings, self.graph)}
+            if "probe" in tasks:
+                results["probe"] = self._probe_scores(embeddings, "embeddings")
+                results["untrained"] = self._probe_scores(map_array(untrained), "untrained")
+            if "raw" in tasks:
+                results["raw"] = self._probe_scores(self.raw_features(), "raw features")
+            if "clustering" in tasks:
+                results["clustering"] = clustering_scores(
+                    embeddings, self.graph, self._runtime.device
+                )
+            weights = self.run.weights_file
+            step = self.run.state(weights).step
+            origin = {"checkpoint": {"file": weights.name, "step": step}}
+            scores = saved | {
+                "step": step,
+                "inductive": self._config.train.inductive,
+                "settings": settings,
+            }
+            scores |= {name: result | origin for name, result in results.items()}
+            write_json(self.run.scores_file, scores)
             return scores
 
         with memory_advice("The probe's memory grows with the square of model.dim: lower it."):
-            return runtime.lead(probe_both)
+            return self._runtime.lead(measure)
+
+    def _probe_scores(self, matrix: Rows, title: str) -> dict[str, Any]:
+        probe, train = self._config.probe, self._config.train
+        is_random = probe.split == "random"
+        stored = 0 if is_random else self.graph.manifest.num_splits
+        # Where training saw a part of the first split, other splits would test on those nodes.
+        count = (
+            1
+            if train.inductive or train.validate_every
+            else min(probe.splits, stored or probe.splits)
+        )
+        return self.probe(matrix).scores(count, f"Probing {title}", is_random)

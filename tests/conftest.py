@@ -1,9 +1,12 @@
+import itertools
 import os
 from pathlib import Path
 
 import pytest
 import torch_geometric.typing
 from graphs import planted
+
+import signa_scale as signa
 
 PUBLISHED = os.environ.get("SIGNA_RAW")
 
@@ -27,6 +30,30 @@ def published(monkeypatch):
         monkeypatch.setenv("SIGNA_RAW", PUBLISHED)
 
     return use
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Imports tables. Text is written to a file first, with `/` for a line break."""
+    numbers = itertools.count()
+
+    def as_file(role, value, folder):
+        if isinstance(value, list):
+            return [as_file(f"{role}{n}", item, folder) for n, item in enumerate(value)]
+        if not isinstance(value, str | bytes):
+            return value
+        content = value.replace("/", "\n").encode() if isinstance(value, str) else value
+        path = folder / (f"{role}.json" if content.startswith(b"{") else f"{role}.csv")
+        path.write_bytes(content)
+        return path
+
+    def run(edges=None, nodes=None, features=None, labels=None, **options):
+        (folder := tmp_path / f"tables{next(numbers)}").mkdir()
+        parts = {"edges": edges, "nodes": nodes, "features": features, "labels": labels}
+        files = {role: as_file(role, value, folder) for role, value in parts.items()}
+        return signa.import_graph(out=folder / "store", **files, **options)
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from signa_scale import Config
 from signa_scale.graph import SparseFeatures
+from signa_scale.ids import NodeIds
 from signa_scale.importing.builder import StoreOptions, build
 from signa_scale.importing.source import GraphSource
 from signa_scale.runtime import Runtime
@@ -82,6 +83,16 @@ def adjacency(structure):
 
 def edge_index(graph):
     return torch.tensor(np.array(adjacency(graph.structure).nonzero())).long()
+
+
+def ids_of(graph):
+    return [str(i) for i in NodeIds(graph).columns(np.arange(graph.num_nodes))["id"].to_pylist()]
+
+
+def links(graph):
+    """The edges by the user's ids, as sorted strings like `a-b`."""
+    ids = ids_of(graph)
+    return sorted(f"{ids[u]}-{ids[v]}" for u, v in edge_index(graph).T.tolist() if u < v)
 
 
 def dense_features(graph):

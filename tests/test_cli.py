@@ -35,7 +35,7 @@ def test_the_verbs_from_import_to_evaluate(call):
     assert "Updates: 12" in err
     assert call("embed", "runs/[b]")[1] == "runs/[b]/embeddings.npy\n"
     assert np.load("runs/[b]/embeddings.npy").shape == (20_000, 16)
-    scores = json.loads(call("evaluate", "runs/[b]", "--task", "probe", "--json")[1])
+    scores = json.loads(call("evaluate", "runs/[b]", "--json")[1])
     assert 0 < scores["untrained"]["micro_f1"] < 1
     run = json.loads(call("info", "runs/[b]", "--json")[1])
     assert (run["step"], run["scores"], run["config"]["model"]["dropout"]) == (12, scores, 0.1)

@@ -57,7 +57,7 @@ def test_full_fanout_training_equals_gcnconv(small, backend, batch_size):
     order, outputs = torch.randperm(N, generator=torch.Generator().manual_seed(0)), []
     for seeds in order.split(batch_size):
         n_id, blocks = sampler.sample(seeds, seed=0)
-        outputs.append(encoder(select_rows(features, n_id), blocks))
+        outputs.append(encoder.encode(select_rows(features, n_id), blocks))
     ours, theirs = torch.cat(outputs), whole_graph(encoder, small)[order]
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
     gradients = (torch.autograd.grad(h.sin().sum(), encoder.parameters()) for h in (ours, theirs))

@@ -11,8 +11,7 @@ from signa_scale import ops
 from signa_scale.batch import as_tensor, feature_tensors, select_rows
 from signa_scale.embeddings import RowFile
 from signa_scale.files import map_array
-from signa_scale.graph import Structure
-from signa_scale.importing.source import csr_edges
+from signa_scale.graph import Structure, csr_edges
 from signa_scale.inference import Embedder
 from signa_scale.nn.model import Signa
 from signa_scale.sampling.topology import Topology
@@ -71,7 +70,7 @@ def test_a_hub_with_a_million_neighbours(tmp_path):
     encoder = Signa(2, config).encoder.eval()
     Embedder(encoder, graph, config, CPU).write(tmp_path / "out.npy")
     # Leaves are all alike, so sampling a few of them and scaling up is exact.
-    sampled = encoder(batch.x, batch.blocks).detach()
+    sampled = encoder.encode(batch.x, batch.blocks).detach()
     np.testing.assert_allclose(map_array(tmp_path / "out.npy")[:2], sampled[:2], rtol=0.02)
 
 

@@ -63,7 +63,7 @@ def test_scaling_is_the_same_for_sparse_and_dense_rows(tmp_path, scaling, binary
     nodes = torch.arange(graph.num_nodes)
     for features in (dense, feature_tensors(graph.features, graph.num_features)):
         scaler = FeatureScaler(graph.num_features, FeaturesConfig(binary=binary, scaling=scaling))
-        scaler.fit(select_rows(features, rows) for rows in nodes.split(50))
+        scaler.fit(lambda x=features: (select_rows(x, rows) for rows in nodes.split(50)))
         torch.testing.assert_close(scaler(select_rows(features, nodes)).to_dense(), expected)
 
 
@@ -71,7 +71,7 @@ def test_standardising_copes_with_constant_and_offset_columns():
     noise = np.random.default_rng(0).standard_normal(1000)
     x = torch.tensor(np.stack([np.full(1000, 0.1), 1e6 + noise, 1e-9 * noise], 1)).float()
     scaler = FeatureScaler(3, FeaturesConfig(scaling="standard"))
-    scaler.fit(x.split(300))
+    scaler.fit(lambda: x.split(300))
     torch.testing.assert_close(scaler(x).std(0), torch.tensor([0.0, 1, 1]), atol=0.01, rtol=0)
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from graphs import CPU, store
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import normalize
 
@@ -110,7 +110,29 @@ def test_small_chunks_give_the_same_score(tmp_path, monkeypatch):
     assert ours.scores(1)["micro_f1"] == pytest.approx(whole, abs=0.003)
 
 
-def test_a_split_with_an_empty_part_is_named(tmp_path):
+def test_a_split_without_validation_borrows_from_training_and_one_without_test_is_named(tmp_path):
     x, labels, roles = problem()
-    with pytest.raises(SignaError, match="validation part"):
-        probe(tmp_path, x, labels, np.where(roles == Role.VALIDATION, 0, roles))[0].scores(1)
+    _, graph = probe(tmp_path, x, labels, np.where(roles == Role.VALIDATION, 0, roles))
+    borrowed = members(Split(graph, 0), Role.VALIDATION)
+    assert len(borrowed) > 30
+    assert (roles[borrowed] == Role.TRAIN).all()
+    with pytest.raises(SignaError, match="test part"):
+        probe(tmp_path, x, labels, np.where(roles == Role.TEST, 0, roles))[0].scores(1)
+
+
+def test_roc_auc_is_scikit_learns(tmp_path):
+    x, labels, roles = problem()
+    labels = np.where(labels < 0, -1, labels % 2)
+    ours, graph = probe(tmp_path, x, labels, roles)
+    (score,) = ours.scores(1)["per_split"]
+    weights = list(ours.fit(Split(graph, 0)))[COSTS.index(score["cost"])]
+    test = members(Split(graph, 0), Role.TEST)
+    reference = roc_auc_score(labels[test], normalize(x[test]) @ weights[1, :-1].numpy())
+    assert score["roc_auc"] == pytest.approx(reference, abs=1e-4)
+
+
+def test_rows_too_wide_for_a_covariance_get_the_same_score(tmp_path, monkeypatch):
+    ours, _ = probe(tmp_path, *problem())
+    whole = ours.scores(1)["micro_f1"]
+    monkeypatch.setattr("signa_scale.evaluation.logistic.MAX_COVARIANCE_WIDTH", 2)
+    assert ours.scores(1)["micro_f1"] == pytest.approx(whole, abs=0.01)

@@ -17,7 +17,7 @@ from signa_scale.importing.structure import write_training_subgraph
 def small_chunks(monkeypatch):
     """Makes small graphs take every path that graphs beyond memory do."""
     monkeypatch.setattr("signa_scale.files.CHUNK_VALUES", 16)
-    monkeypatch.setattr("signa_scale.importing.source.CHUNK_VALUES", 16)
+    monkeypatch.setattr("signa_scale.graph.CHUNK_VALUES", 16)
     monkeypatch.setattr("signa_scale.importing.structure.RUN_KEYS", 64)
 
 

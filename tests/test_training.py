@@ -41,7 +41,9 @@ def test_held_out_nodes_do_not_touch_inductive_weights(tmp_path, encoder):
 
 
 def test_scaling_is_fitted_on_training_nodes_and_saved(graph, tmp_path):
-    run = signa.train(graph, tmp_path / "run", tiny({"train.inductive": True}))
+    run = signa.train(
+        graph, tmp_path / "run", tiny({"train.inductive": True, "features.scaling": "standard"})
+    )
     training = dense_features(graph)[graph.splits[:, 0] == 1]
     for trained in (True, False):
         torch.testing.assert_close(load_encoder(run, trained).scaler.shift, training.mean(0))
@@ -81,16 +83,16 @@ def test_the_log_has_every_step_of_every_epoch(graph, tmp_path):
 def test_a_non_finite_step_stops_the_run_and_keeps_the_last_checkpoint(
     graph, tmp_path, monkeypatch, poisoned
 ):
-    calls, real = [], learner.norm_jsd
+    calls, real = [], learner.contrastive_loss
 
-    def failing(z, pairs):
+    def failing(z, *rest):
         calls.append(1)
         if len(calls) == 10 and poisoned == "gradient":
             z.register_hook(lambda grad: grad * torch.nan)
-        return real(z, pairs) * (torch.inf if len(calls) == 8 and poisoned == "loss" else 1)
+        return real(z, *rest) * (torch.inf if len(calls) == 8 and poisoned == "loss" else 1)
 
     config, run = tiny({"train.checkpoint_every": 5}), signa.Run(tmp_path / "run")
-    monkeypatch.setattr(learner, "norm_jsd", failing)
+    monkeypatch.setattr(learner, "contrastive_loss", failing)
     with pytest.raises(SignaError, match=r"not finite at step (8|10).*step 5 is kept"):
         signa.train(graph, run, config)
     assert run.state().step == 5
@@ -121,7 +123,7 @@ def test_embed_replaces_nothing_unasked(graph, tmp_path):
         ({"settings": {"embed.dtype": "fp16"}}, "--overwrite"),
         ({"settings": {"model.dim": 4}}, "fixed by training"),
         ({"graph": other}, "run's own graph"),
-        ({"graph": store(tmp_path / "narrow", 3, [])}, "has 6 features"),
+        ({"graph": store(tmp_path / "narrow", 3, []), "out": tmp_path / "n.npy"}, "has 6 features"),
     ]:
         with pytest.raises(SignaError, match=message):
             signa.embed(run, **arguments)

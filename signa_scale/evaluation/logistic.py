@@ -22,6 +22,8 @@ Passes = Callable[[], Iterable[tuple[Tensor, Tensor]]]
 
 MAX_PASSES_PER_COST = 100
 HISTORY = 8
+# Wider rows are preconditioned by the covariance's diagonal only.
+MAX_COVARIANCE_WIDTH = 4097
 # A class is solved when its objective is estimated to be within this share of the minimum.
 TOLERANCE = 1e-4
 
@@ -54,18 +56,27 @@ class _Solver:
         self._data = data
         gram, self._num_rows, num_classes = torch.zeros(()), 0, 0
         for x, targets in data():
-            gram = gram + ops.affine(x.T, x)
+            is_wide = x.shape[1] > MAX_COVARIANCE_WIDTH
+            gram = gram + (x.square().sum(0) if is_wide else ops.affine(x.T, x))
             self._num_rows, num_classes = self._num_rows + len(x), targets.shape[1]
-        spectrum, basis = torch.linalg.eigh(gram)
-        self._basis = basis.contiguous()
+        spectrum, self._basis = gram, None
+        if gram.ndim == 2:
+            spectrum, basis = torch.linalg.eigh(gram)
+            self._basis = basis.contiguous()
         # Eigenvalues below this floor are rounding noise.
-        self._spectrum = spectrum.clamp(min=1e-8 * spectrum[-1])
+        self._spectrum = spectrum.clamp(min=1e-8 * spectrum.max())
         self._point = self._evaluate(gram.new_zeros(num_classes, len(gram)))
         # Pairs of a step and the change it made in the data term's gradient, which no C affects.
         self._history: deque[tuple[Tensor, Tensor]] = deque(maxlen=HISTORY)
 
+    def _to_basis(self, rows: Tensor) -> Tensor:
+        return rows if self._basis is None else ops.affine(rows, self._basis)
+
+    def _from_basis(self, rows: Tensor) -> Tensor:
+        return rows if self._basis is None else ops.affine(rows, self._basis.T)
+
     def _evaluate(self, weights: Tensor) -> _Point:
-        plain = ops.affine(weights, self._basis.T)
+        plain = self._from_basis(weights)
         gradient = torch.zeros_like(plain)
         loss, curvature = plain.new_zeros(2, len(plain), dtype=torch.float64)
         for x, targets in self._data():
@@ -75,7 +86,7 @@ class _Solver:
             curvature += chance.addcmul(chance, chance, value=-1).sum(0)
             gradient += ops.affine(chance.sub_(targets).T, x)
         mean_curvature = (curvature[:, None] / self._num_rows).float()
-        return _Point(weights, loss[:, None], ops.affine(gradient, self._basis), mean_curvature)
+        return _Point(weights, loss[:, None], self._to_basis(gradient), mean_curvature)
 
     def minimise(self, cost: float) -> Tensor:
         length = torch.ones_like(self._point.curvature)
@@ -92,7 +103,7 @@ class _Solver:
             improved = trial.objective(cost) <= objective - 1e-4 * length * decrease
             self._point = _Point(*map(torch.where, [improved] * 4, trial, point))
             length = torch.where(improved, 1.0, length / 3)
-        return ops.affine(self._point.weights, self._basis.T)
+        return self._from_basis(self._point.weights)
 
     def _newton_direction(self, gradient: Tensor, cost: float) -> Tensor:
         """The L-BFGS two-loop recursion, started from the covariance's estimate of the Hessian."""

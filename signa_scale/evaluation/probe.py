@@ -1,7 +1,8 @@
 """The linear probe: fit on the training part, choose C on validation, score once on test."""
 
+import itertools
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from signa_scale import ops
 from signa_scale.batch import as_tensor
 from signa_scale.errors import SignaError
 from signa_scale.evaluation.logistic import regularisation_path
-from signa_scale.evaluation.splits import Split
+from signa_scale.evaluation.splits import Rows, Split
+from signa_scale.evaluation.tally import Tally
 from signa_scale.files import Array, ArrayWriter, map_array, row_chunks
 from signa_scale.graph import Graph, Role
 from signa_scale.progress import Bar
@@ -28,100 +29,91 @@ MULTILABEL_COSTS = [2.0**power for power in range(0, 25, 3)]
 class SplitScore(NamedTuple):
     micro_f1: float
     macro_f1: float
+    roc_auc: float | None
     validation_micro_f1: float
     cost: float
 
 
-class _Tally:
-    """Counts for several classifiers at once, accumulated a chunk at a time."""
+def unit_rows(rows: Array) -> Tensor:
+    return functional.normalize(as_tensor(rows).float())
 
-    def __init__(self, weights: Tensor, multilabel: bool) -> None:
-        self._weights, self._multilabel = weights, multilabel
-        self._hits = weights.new_zeros(weights.shape[:2], dtype=torch.int64)
-        self._claims = torch.zeros_like(self._hits)
-        self.exact_matches = torch.zeros_like(self._hits[:, 0])
 
-    def add(self, x: Tensor, targets: Tensor) -> None:
-        logits = ops.affine(x, self._weights.flatten(0, 1).T).view(len(x), *self._hits.shape)
-        truth, predicted = targets.bool()[:, None], logits > 0
-        self.exact_matches += (predicted == truth).all(2).sum(0)
-        if not self._multilabel:
-            predicted = torch.zeros_like(predicted).scatter_(
-                2, logits.argmax(2, keepdim=True), True
-            )
-        self._hits += (predicted & truth).sum(0)
-        self._claims += predicted.sum(0) + truth.sum(0)
-
-    def micro_f1(self) -> Tensor:
-        return 2 * self._hits.sum(1).double() / self._claims.sum(1).clamp(min=1)
-
-    def macro_f1(self) -> Tensor:
-        """Over the classes that occur or are predicted."""
-        per_class = 2 * self._hits.double() / self._claims.clamp(min=1)
-        return per_class.sum(1) / (self._claims > 0).sum(1).clamp(min=1)
+def probe_rows(rows: Array) -> Tensor:
+    """Unit-length rows with a last column of ones, which carries the (penalised) intercept."""
+    return functional.pad(unit_rows(rows), (0, 1), value=1.0)
 
 
 class Probe:
-    """`embeddings` has a row for every node, or for every labelled node."""
-
-    def __init__(self, embeddings: Array, graph: Graph, runtime: Runtime, scratch: Path) -> None:
-        self._embeddings, self._graph = embeddings, graph
-        self._runtime, self._scratch = runtime, scratch
+    def __init__(self, matrix: Rows, graph: Graph, runtime: Runtime, scratch: Path) -> None:
+        self._matrix, self._graph, self._runtime, self._scratch = matrix, graph, runtime, scratch
         self._multilabel = graph.manifest.multilabel
         self._costs = MULTILABEL_COSTS if self._multilabel else COSTS
 
-    def scores(self, num_splits: int, title: str = "Probing") -> dict[str, Any]:
+    def scores(
+        self, num_splits: int, title: str = "Probing", is_random: bool = False
+    ) -> dict[str, Any]:
         results = []
         with Bar(title, num_splits * len(self._costs)) as bar:
             for number in range(num_splits):
-                split, path = Split(self._graph, number), []
+                split, path = Split(self._graph, number, is_random), []
                 for weights in self.fit(split):
                     path.append(weights)
                     bar.update(number * len(self._costs) + len(path))
                 results.append(self._score(split, torch.stack(path)))
-        micro_f1 = [result.micro_f1 for result in results]
+        means = {
+            name: statistics.fmean(known)
+            if (known := [v for v in values if v is not None])
+            else None
+            for name, values in zip(
+                SplitScore._fields[:-1], zip(*results, strict=True), strict=False
+            )
+        }
         return {
-            "micro_f1": statistics.fmean(micro_f1),
-            "micro_f1_std": statistics.pstdev(micro_f1),
-            "macro_f1": statistics.fmean(result.macro_f1 for result in results),
-            "validation_micro_f1": statistics.fmean(r.validation_micro_f1 for r in results),
-            "split": "random 10/10/80" if self._graph.splits is None else "stored",
+            **means,
+            "micro_f1_std": statistics.pstdev(result.micro_f1 for result in results),
+            "split": "random 10/10/80" if is_random or self._graph.splits is None else "stored",
             "num_splits": num_splits,
+            "protocol": "one-vs-rest L2 logistic regression on unit rows; C chosen by validation "
+            + ("micro-F1" if self._multilabel else "exact matches"),
             "per_split": [result._asdict() for result in results],
         }
 
-    def fit(self, split: Split) -> Iterator[Tensor]:
+    def validation_score(self, split: Split) -> float:
+        """Micro-F1 on validation. The test part is not read."""
+        return self._choose(split, torch.stack(list(self.fit(split))))[1]
+
+    def classifier(self) -> Tensor:
+        """Weights fitted on every labelled node, with a C chosen on a fifth of them."""
+        split = Split(self._graph, 0, has_test=False)
+        best, _ = self._choose(split, torch.stack(list(self.fit(split))))
+        return next(itertools.islice(self.fit(split, [Role.TRAIN, Role.VALIDATION]), best, None))
+
+    def fit(self, split: Split, roles: Sequence[Role] = (Role.TRAIN,)) -> Iterator[Tensor]:
         """The weights [classes, d + 1] for each C."""
         # The training rows are read many times, so they are gathered once, in order, on disk.
         x_file, labels_file = self._scratch / "probe-x.npy", self._scratch / "probe-labels.npy"
-        width, row_shape = self._embeddings.shape[1] + 1, self._label_shape
+        width, num_classes = self._matrix.shape[1] + 1, self._graph.manifest.num_classes
         with (
             ArrayWriter(x_file, np.float32, (width,)) as x_writer,
-            ArrayWriter(labels_file, np.int16, row_shape) as labels_writer,
+            ArrayWriter(labels_file, np.int16, (num_classes,) * self._multilabel) as labels_writer,
         ):
-            for rows, labels in self._part(split, Role.TRAIN):
+            for rows, labels in self._part(split, roles):
                 x_writer.append(rows.numpy())
                 labels_writer.append(labels.numpy())
         x, y = as_tensor(map_array(x_file)), as_tensor(map_array(labels_file))
         x = x.to(self._runtime.home_for(x.nbytes))
-        pieces = list(row_chunks(len(x), width + self._graph.manifest.num_classes))
+        pieces = list(row_chunks(len(x), width + num_classes))
         return regularisation_path(lambda: (self._ready(x[i], y[i]) for i in pieces), self._costs)
 
-    @property
-    def _label_shape(self) -> tuple[int, ...]:
-        return (self._graph.manifest.num_classes,) if self._multilabel else ()
-
-    def _part(self, split: Split, role: Role) -> Iterator[tuple[Tensor, Tensor]]:
-        """Unit-length rows with a last column of ones, which carries the (penalised) intercept."""
+    def _part(self, split: Split, roles: Sequence[Role]) -> Iterator[tuple[Tensor, Tensor]]:
         is_empty = True
-        row_cost = self._embeddings.shape[1] + len(self._costs) * self._graph.manifest.num_classes
-        for rows, labels in split.rows(role, self._embeddings, row_cost):
+        row_cost = self._matrix.shape[1] + len(self._costs) * self._graph.manifest.num_classes
+        for rows, labels in split.rows(roles, self._matrix, row_cost):
             is_empty = False
-            unit = functional.normalize(torch.from_numpy(rows).float())
-            yield functional.pad(unit, (0, 1), value=1.0), torch.from_numpy(labels)
+            yield probe_rows(rows), torch.from_numpy(labels)
         if is_empty:
             raise SignaError(
-                f"Cannot probe {self._graph.path}: the {role.name.lower()} part of its split "
+                f"Cannot probe {self._graph.path}: the {roles[0].name.lower()} part of its split "
                 "has no labelled nodes."
             )
 
@@ -133,19 +125,23 @@ class Probe:
             )
         return x.to(device), labels.float()
 
-    def _tally(self, split: Split, role: Role, weights: Tensor) -> _Tally:
-        tally = _Tally(weights, self._multilabel)
-        for x, labels in self._part(split, role):
+    def _tally(self, split: Split, role: Role, weights: Tensor) -> Tally:
+        tally = Tally(weights, self._multilabel)
+        for x, labels in self._part(split, [role]):
             tally.add(*self._ready(x, labels))
         return tally
 
-    def _score(self, split: Split, path: Tensor) -> SplitScore:
+    def _choose(self, split: Split, path: Tensor) -> tuple[int, float]:
+        """The place of the best C on the path, and its micro-F1 on validation."""
         validation = self._tally(split, Role.VALIDATION, path)
         # The paper's protocol picks C by how often all one-vs-rest answers are right together.
-        merit = validation.micro_f1() if self._multilabel else validation.exact_matches
-        best = int(merit.argmax())
-        test = self._tally(split, Role.TEST, path[best : best + 1])
-        validation_f1 = float(validation.micro_f1()[best])
-        return SplitScore(
-            float(test.micro_f1()), float(test.macro_f1()), validation_f1, self._costs[best]
+        best = int(
+            (validation.micro_f1() if self._multilabel else validation.exact_matches).argmax()
         )
+        return best, float(validation.micro_f1()[best])
+
+    def _score(self, split: Split, path: Tensor) -> SplitScore:
+        best, validation_f1 = self._choose(split, path)
+        test = self._tally(split, Role.TEST, path[best : best + 1])
+        f1 = float(test.micro_f1()), float(test.macro_f1())
+        return SplitScore(*f1, test.roc_auc(), validation_f1, self._costs[best])

@@ -1,7 +1,7 @@
 """Turns a `GraphSource` into a graph store, all or nothing."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
@@ -21,11 +21,13 @@ from signa_scale.files import (
     write_array,
 )
 from signa_scale.graph import ARRAYS, MANIFEST, MAX_NODES, UNLABELLED, Graph, Manifest
+from signa_scale.importing.classes import MAX_CLASSES
 from signa_scale.importing.features import write_features
 from signa_scale.importing.source import GraphSource
+from signa_scale.importing.structural import structural_features
 from signa_scale.importing.structure import write_structure
-
-MAX_CLASSES = 10_000
+from signa_scale.progress import say
+from signa_scale.schema import SCHEMA
 
 # Entered only once the target is known to be free, because opening one may mean a download.
 SourceOpener = Callable[[], AbstractContextManager[GraphSource]]
@@ -56,7 +58,9 @@ def _check_target(out: Path, overwrite: bool) -> None:
         raise SignaError("A graph store replaces its folder: name a new one, not the current one.")
     names = {entry.name for entry in out.iterdir()}
     foreign = (
-        names - {MANIFEST, *(f"{name}.npy" for name in ARRAYS)} if MANIFEST in names else names
+        names - {MANIFEST, SCHEMA, *(f"{name}.npy" for name in ARRAYS)}
+        if MANIFEST in names
+        else names
     )
     if foreign:
         raise SignaError(
@@ -78,8 +82,15 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
     graph_ptr = np.array([0, num_nodes]) if source.graph_ptr is None else source.graph_ptr
     with atomic(out) as folder:
         folder.mkdir()
-        features = write_features(folder, source.features, num_nodes, options.feature_dtype)
-        structure = write_structure(folder, source.edges, graph_ptr)
+        edges = _EdgeTally(source.edges)
+        structure = write_structure(folder, edges, graph_ptr)
+        rows = structural_features(structure) if source.features is None else source.features
+        features = write_features(folder, rows, num_nodes, options.feature_dtype)
+        if source.ids is not None:
+            from signa_scale.ids import write_ids
+
+            write_ids(folder, source.ids)
+        source.schema.model_copy(update={"structural": source.features is None}).write(folder)
         labels = _write_labels(folder, source.labels)
         if source.splits is not None:
             write_array(folder / "splits.npy", source.splits, np.int8)
@@ -96,7 +107,42 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
                 "num_splits": 0 if source.splits is None else source.splits.shape[1],
             }
         ).write(folder)
-    return Graph.open(out)
+    graph = Graph.open(out)
+    say("\n".join([*source.notes, *_summary(graph, edges)]))
+    return graph
+
+
+class _EdgeTally:
+    """Counts the listed edges as they pass."""
+
+    def __init__(self, edges: Iterable[Array]) -> None:
+        self._edges, self.listed, self.loops = edges, 0, 0
+
+    def __iter__(self) -> Iterator[Array]:
+        for chunk in self._edges:
+            yield chunk
+            if chunk.size:
+                self.listed += len(chunk)
+                self.loops += int((chunk[:, 0] == chunk[:, 1]).sum())
+
+
+def _summary(graph: Graph, edges: _EdgeTally) -> Iterator[str]:
+    manifest, indptr = graph.manifest, graph.structure.indptr
+    chunks = row_chunks(graph.num_nodes)
+    alone = sum(int((indptr[1:][rows] == indptr[rows]).sum()) for rows in chunks)
+    merged = edges.listed - edges.loops - graph.num_edges
+    yield (
+        f"{graph.num_nodes:,} nodes ({alone:,} without edges) and {graph.num_edges:,} undirected "
+        f"edges; merged {merged:,} repeated or reversed edges, dropped {edges.loops:,} self-loops."
+    )
+    if graph.schema.structural:
+        yield "The graph has no features, so it gets structural ones: neighbours and degree."
+    labels = f"{manifest.num_labelled:,} nodes labelled, in {manifest.num_classes:,} classes"
+    labels += " (multi-label)" if manifest.multilabel else ""
+    yield (
+        f"{graph.num_features:,} features, stored {manifest.feature_layout}; "
+        f"{labels if manifest.num_classes else 'no labels'}."
+    )
 
 
 def _bytes_needed(source: GraphSource, options: StoreOptions) -> int:

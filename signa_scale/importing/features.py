@@ -11,6 +11,7 @@ from scipy import sparse
 from signa_scale.errors import SignaError
 from signa_scale.files import (
     FLOAT_TYPES,
+    Array,
     ArrayWriter,
     map_array,
     narrow,
@@ -46,7 +47,9 @@ def write_features(
         _write_sparse(folder, in_chunks(map_array(folder / "x.npy")), shape, dtype)
         (folder / "x.npy").unlink()
     elif arrives_sparse and not is_sparse:
-        _write_dense(folder, _read_sparse(SparseFeatures.open(folder), shape), shape, dtype)
+        stored = SparseFeatures.open(folder)
+        chunks = (read_features(stored, shape[1], rows) for rows in row_chunks(*shape))
+        _write_dense(folder, chunks, shape, dtype)
         for file in folder.glob("x_*.npy"):
             file.unlink()
     return StoredFeatures(shape[1], "sparse" if is_sparse else "dense")
@@ -100,9 +103,11 @@ def _write_sparse(folder: Path, pieces: Iterable[Any], _: tuple[int, int], dtype
     return values.num_rows
 
 
-def _read_sparse(x: SparseFeatures, shape: tuple[int, int]) -> Iterator[Any]:
-    for rows in row_chunks(*shape):
-        pointers = x.indptr[rows.start : rows.stop + 1]
-        entries = slice(pointers[0], pointers[-1])
-        parts = x.values[entries].astype(np.float32), x.indices[entries], pointers - pointers[0]
-        yield sparse.csr_array(parts, shape=(len(pointers) - 1, shape[1]))
+def read_features(x: Array | SparseFeatures, width: int, rows: slice) -> Any:
+    """Stored rows as a NumPy array or a SciPy matrix."""
+    if not isinstance(x, SparseFeatures):
+        return x[rows].astype(np.float32)
+    pointers = x.indptr[rows.start : rows.stop + 1]
+    entries = slice(pointers[0], pointers[-1])
+    parts = x.values[entries].astype(np.float32), x.indices[entries], pointers - pointers[0]
+    return sparse.csr_array(parts, shape=(len(pointers) - 1, width))

@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from signa_scale.errors import DiskFull, SignaError, suggestion
+from signa_scale.errors import DiskFull, SignaError, Unavailable, suggestion
 from signa_scale.files import hidden_sibling, locked, scratch_folder
 from signa_scale.graph import MANIFEST, Graph
-from signa_scale.importing.builder import StoreOptions, import_store
+from signa_scale.importing.builder import StoreOptions, build, import_store
 from signa_scale.importing.catalog import DATASETS, Dataset
 from signa_scale.importing.download import download
+from signa_scale.importing.inputs import Inputs, open_source
+from signa_scale.importing.options import TableOptions
 from signa_scale.importing.readers.common import unpack
 from signa_scale.importing.source import GraphSource
 from signa_scale.permutation import derive_seed
@@ -51,6 +53,18 @@ def cached_dataset(name: str) -> Graph:
         with locked(hidden_sibling(path, "queue")):
             if not (path / MANIFEST).exists():
                 import_dataset(name, path)
+    return Graph.open(path)
+
+
+def cached_in_memory(data: Any) -> Graph:
+    """A store in the cache for a graph held in memory, named after its content."""
+    folder = cache_folder() / "graphs"
+    with locked(folder / ".memory.queue"), scratch_folder(folder / ".memory") as work:
+        with open_source(Inputs(data), TableOptions(), work / "reading") as source:
+            made = build(source, work / "store", StoreOptions())
+        path = folder / f"memory-{made.manifest.fingerprint}"
+        if not path.exists():
+            made.path.rename(path)
     return Graph.open(path)
 
 
@@ -130,7 +144,7 @@ def _gather(name: str, raw: Path | None) -> tuple[dict[str, Path], list[Path]]:
                 download(urls[file], files[file])
             except (OSError, SignaError) as error:
                 missing = {file: urls[file] for file in urls if not files[file].exists()}
-                raise SignaError(_fetch_by_hand(name, error, missing, downloads)) from error
+                raise Unavailable(_fetch_by_hand(name, error, missing, downloads)) from error
         fetched.append(files[file])
     return files, fetched
 
@@ -162,4 +176,4 @@ def _with_shape_check(source: GraphSource, name: str) -> GraphSource:
                 )
             yield piece
 
-    return dataclasses.replace(source, features=checked(source.features))
+    return dataclasses.replace(source, features=checked(source.features or ()))

@@ -1,14 +1,15 @@
 """What a reader hands to the builder."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from signa_scale.errors import SignaError
-from signa_scale.files import CHUNK_VALUES, Array, chunks, row_chunks
+from signa_scale.files import Array, row_chunks
 from signa_scale.graph import Role
+from signa_scale.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,8 @@ class GraphSource:
     num_nodes: int
     # [k, 2] node numbers; in any order or direction, with repeats and self-loops or without.
     edges: Iterable[Array]
-    # Consecutive rows, as NumPy arrays or SciPy sparse matrices.
-    features: Iterable[Any]
+    # Consecutive rows, as NumPy arrays or SciPy sparse matrices. None asks for structural ones.
+    features: Iterable[Any] | None
     # [N] class numbers or [N, C] of 0 and 1. Negative or NaN means unknown.
     labels: Array | None = None
     # [N, S] Roles.
@@ -28,6 +29,11 @@ class GraphSource:
     # Listed edges and stored feature values, where they are known early enough to check the disk.
     edge_count: int = 0
     value_count: int = 0
+    # Arrow arrays of the user's ids, in node order. None if they are the node numbers.
+    ids: Iterable[Any] | None = None
+    schema: Schema = field(default_factory=Schema)
+    # For the import's summary. A reader may add to it while its chunks are read.
+    notes: list[str] = field(default_factory=list)
 
 
 def in_chunks(matrix: Any) -> Iterator[Any]:
@@ -35,18 +41,6 @@ def in_chunks(matrix: Any) -> Iterator[Any]:
     if matrix.ndim != 2:
         raise SignaError(f"Expected a table with rows and columns, not the shape {matrix.shape}.")
     return (matrix[rows] for rows in row_chunks(*matrix.shape))
-
-
-def csr_edges(indptr: Array, indices: Array, rows: slice | None = None) -> Iterator[Array]:
-    """The entries of a CSR matrix, or of some rows, as bounded [k, 2] chunks. Hubs are split."""
-    for block in row_chunks(len(indptr) - 1) if rows is None else [rows]:
-        pointers = indptr[block.start : block.stop + 1].astype(np.int64)
-        first = int(pointers[0])
-        for piece in chunks(int(pointers[-1]) - first, CHUNK_VALUES):
-            start, stop = first + piece.start, first + piece.stop
-            counts = np.diff(pointers.clip(start, stop))
-            sources = np.repeat(np.arange(block.start, block.stop), counts)
-            yield np.stack([sources, indices[start:stop]]).T
 
 
 def split_roles(num_nodes: int, parts: Iterable[Any]) -> Array:

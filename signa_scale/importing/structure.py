@@ -17,8 +17,7 @@ from signa_scale.files import (
     scratch_folder,
     write_array,
 )
-from signa_scale.graph import Graph, Role, Structure
-from signa_scale.importing.source import csr_edges
+from signa_scale.graph import Graph, Role, Structure, csr_edges
 
 RUN_KEYS = 1 << 23
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from signa_scale import ops
 from signa_scale.batch import Features, SparseRows
 from signa_scale.config import Config, ModelConfig
+from signa_scale.errors import SignaError
 from signa_scale.nn.scaling import FeatureScaler
 from signa_scale.permutation import derive_seed
 
@@ -68,22 +69,47 @@ class Encoder(nn.Module):
         else:
             self._noise = torch.Generator().manual_seed(seed)
 
-    def forward(self, x: Features, blocks: Sequence[SparseRows] = ()) -> Tensor:
+    def forward(self, x: Features, edge_index: Tensor | None = None) -> Tensor:
+        """Embeddings of a whole graph's unscaled features. Only GConv needs the [2, E] edges."""
+        x = x.to_dense() if isinstance(x, Tensor) and x.layout != torch.strided else x
+        if self.config.encoder == "mlp":
+            return self.encode(x)
+        if edge_index is None:
+            raise SignaError("A GConv encoder needs edges: call it as encoder(x, edge_index).")
+        num_nodes = len(x) if isinstance(x, Tensor) else x.num_rows
+        return self.encode(x, [_whole_graph_block(edge_index, num_nodes)] * len(self.linears))
+
+    def encode(self, x: Features, blocks: Sequence[SparseRows] = ()) -> Tensor:
         """Embeddings of the rows of `x`; with a block for each layer, of the last block's rows."""
         h = self.scaler(x)
         for layer, linear in enumerate(self.linears):
-            h = self.activate(layer, linear(self._drop(h), blocks[layer] if blocks else None))
+            h = self.activate(
+                layer, linear(self._perturb(layer, h), blocks[layer] if blocks else None)
+            )
         embeddings: Tensor = h
         return embeddings
 
-    def _drop(self, x: Features) -> Features:
+    def _perturb(self, layer: int, x: Features) -> Features:
         if not self.training or self.config.dropout == 0:
             return x
+        if self.config.noise == "feature_masking":
+            return x if layer else self._mask_columns(x)
         if isinstance(x, SparseRows):
             x = x._replace(values=ops.dropout(x.values, self.config.dropout, self._noise))
             # Compacting saves a CPU the dropped values' work, but would stall a GPU.
             return x.without_zeros() if x.values.is_cpu else x
         return ops.dropout(x, self.config.dropout, self._noise)
+
+    def _mask_columns(self, x: Features) -> Features:
+        """Node feature masking: one mask for all rows, without rescaling."""
+        columns = self.scaler.scale
+        keep = (
+            torch.rand(columns.shape, generator=self._noise, device=columns.device)
+            >= self.config.dropout
+        )
+        return (
+            x._replace(values=x.values * keep[x.indices]) if isinstance(x, SparseRows) else x * keep
+        )
 
     def activate(self, layer: int, h: Tensor) -> Tensor:
         """Equations 6 and 7. May overwrite `h`."""
@@ -95,6 +121,16 @@ class Encoder(nn.Module):
             h = h.relu_()
         normalised: Tensor = self.norms[layer](h)
         return normalised
+
+
+def _whole_graph_block(edge_index: Tensor, num_nodes: int) -> SparseRows:
+    """Equation 5's normalised adjacency, with the edges made undirected and simple as on import."""
+    one, other = edge_index.long()
+    own = torch.arange(num_nodes, device=edge_index.device)
+    keys = (torch.cat([one, other, own]) * num_nodes + torch.cat([other, one, own])).unique()
+    row, column = keys // num_nodes, keys % num_nodes
+    norm = row.bincount().float().rsqrt()
+    return SparseRows.from_entries(row, column, norm[row] * norm[column], (num_nodes, num_nodes))
 
 
 def _projector(config: ModelConfig, generator: torch.Generator) -> nn.Module:
@@ -118,5 +154,5 @@ class Signa(nn.Module):
         self.projector = _projector(config.model, generator)
 
     def forward(self, x: Features, blocks: Sequence[SparseRows] = ()) -> Tensor:
-        z: Tensor = self.projector(self.encoder(x, blocks))
+        z: Tensor = self.projector(self.encoder.encode(x, blocks))
         return z

@@ -1,12 +1,15 @@
 """Feature scaling, fitted on the training nodes and saved with the encoder."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
 
 from signa_scale.batch import Features, SparseRows
 from signa_scale.config import FeaturesConfig
+
+MEDIAN_ROWS = 1024
 
 
 class FeatureScaler(nn.Module):
@@ -21,10 +24,35 @@ class FeatureScaler(nn.Module):
         self.register_buffer("shift", torch.zeros(num_features))
         self.register_buffer("scale", torch.ones(num_features))
 
-    def fit(self, batches: Iterable[Features]) -> None:
+    def fit(self, passes: Callable[[], Iterable[Features]]) -> None:
         """Measure the columns, if the scaling needs it. One without spread is not scaled."""
-        if self.scaling not in ("rms", "standard"):
-            return
+        if self.scaling == "robust":
+            self._fit_robust(passes)
+        elif self.scaling in ("rms", "standard"):
+            self._fit_moments(passes())
+
+    def _fit_robust(self, passes: Callable[[], Iterable[Features]]) -> None:
+        """Centre on the median; scale by the geometric mean of the distances from it that are not 0.
+
+        A 0/1 column keeps its scale however rare its ones, and no outlier sets a column's.
+        """
+        dense = itertools.takewhile(lambda x: isinstance(x, Tensor), map(self._prepare, passes()))
+        samples = (x[:: -(-len(x) // MEDIAN_ROWS)] for x in dense if isinstance(x, Tensor))
+        if medians := [x.median(0).values for x in samples]:
+            self.shift.copy_(torch.stack(medians).median(0).values)
+        count, logs = torch.zeros(2, len(self.shift), dtype=torch.float64, device=self.shift.device)
+        for x in map(self._prepare, passes()):
+            if isinstance(x, SparseRows):
+                x = x.without_zeros()
+                count += x.indices.bincount(minlength=len(count))
+                logs.index_add_(0, x.indices, x.values.abs().log().double())
+            else:
+                distance = (x - self.shift).abs_()
+                count += distance.sign().sum(0)
+                logs += distance.log_().nan_to_num_(neginf=0).sum(0)
+        self.scale.copy_((-logs / count.clamp(min=1)).exp().clamp(max=1e30))
+
+    def _fit_moments(self, batches: Iterable[Features]) -> None:
         count, origin = 0, torch.zeros_like(self.shift, dtype=torch.float64)
         total, squares = torch.zeros_like(origin), torch.zeros_like(origin)
         for batch in batches:
@@ -58,6 +86,10 @@ class FeatureScaler(nn.Module):
         x = self._prepare(x)
         if self.scaling == "none":
             return x
+        if self.scaling == "robust":
+            if isinstance(x, SparseRows):
+                return x._replace(values=_soften(x.values * self.scale[x.indices]))
+            return _soften((x - self.shift).mul_(self.scale))
         power = {"l1": 1, "l2": 2}.get(self.scaling)
         if isinstance(x, SparseRows):
             factor = self.scale[x.indices] if power is None else _inverse_row_norms(x, power)
@@ -65,6 +97,11 @@ class FeatureScaler(nn.Module):
         if power is not None:
             return nn.functional.normalize(x, p=power, dim=1)
         return (x - self.shift).mul_(self.scale) if self.scaling == "standard" else x * self.scale
+
+
+def _soften(x: Tensor) -> Tensor:
+    """Linear near 0 and logarithmic in the tails, so a heavy-tailed column cannot swamp others."""
+    return x.abs().add_(1).clamp_(max=1e30).log2_().copysign_(x)
 
 
 def _inverse_row_norms(x: SparseRows, power: int) -> Tensor:

@@ -71,12 +71,19 @@ class PairSampler:
         # Next to the anchor a node is more likely: it may be the anchor's own positive.
         forward = expected[v] + positives * (1 - share) / degree[u]
         backward = expected[u] + positives * (1 - share) / degree[v]
-        per_positive = positive_share(degree, self._config.mask_rate) / degree.clamp(min=1)
+        pull = positive_share(degree, self._config.mask_rate)
+        per_positive = pull / degree.clamp(min=1)
         positive = (per_positive[u] + per_positive[v]) / (forward + backward)
         masked = 1 - draw.kept[edge_anchors] / degree[u]
         negative = per_negative[edge_anchors] * (masked / forward - 1 / expected[v])
 
-        weights = per_negative, copies / expected, copies[v] * positive, copies[v] * negative
+        weights = (
+            pull[anchor_rows],
+            per_negative,
+            copies / expected,
+            copies[v] * positive,
+            copies[v] * negative,
+        )
         return rows, WeighedRows(
             anchor_rows, edge_anchors, v, *(w.to(self._dtype) for w in weights)
         )
@@ -95,6 +102,7 @@ class WeighedRows(NamedTuple):
     anchor_rows: Tensor
     edge_anchors: Tensor
     edge_rows: Tensor
+    anchor_share: Tensor
     anchor_weight: Tensor
     row_weight: Tensor
     edge_positive_weight: Tensor
@@ -114,6 +122,7 @@ class WeighedRows(NamedTuple):
         weight.scatter_(1, own, weight.gather(1, own) * (pool[own] != self.anchor_rows[:, None]))
         return Pairs(
             self.anchor_rows,
+            self.anchor_share,
             pool_rows,
             weight,
             self.edge_anchors,

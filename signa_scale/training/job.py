@@ -1,5 +1,8 @@
 """Builds the parts of a training job from a graph and settings, and runs it."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from torch import Tensor
@@ -10,13 +13,14 @@ from signa_scale.errors import SignaError
 from signa_scale.files import map_array, scratch_folder
 from signa_scale.graph import Graph, Structure
 from signa_scale.importing.structure import write_training_subgraph
-from signa_scale.nn.model import Signa
+from signa_scale.nn.model import Encoder, Signa
 from signa_scale.progress import say
 from signa_scale.run import Run, TrainingState
 from signa_scale.runtime import Runtime, memory_advice
 from signa_scale.sampling.anchors import AnchorStream
 from signa_scale.sampling.loader import BatchLoader
 from signa_scale.sampling.topology import Topology
+from signa_scale.training.board import Records, require_tensorboard, tensorboard_log
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Plan
 from signa_scale.training.prefetch import prefetch_depth, prefetched
@@ -45,39 +49,57 @@ def build_model(graph: Graph, config: Config, loader: BatchLoader, runtime: Runt
     scaler = model.encoder.scaler
 
     def fit() -> dict[str, Tensor]:
-        scaler.fit(loader.training_features(graph.num_features))
+        scaler.fit(lambda: loader.training_features(graph.num_features))
         return {name: value.cpu() for name, value in scaler.state_dict().items()}
 
     scaler.load_state_dict(runtime.lead(fit))
     return model
 
 
-def train(graph: Graph, run: Run, config: Config, runtime: Runtime, resuming: bool) -> None:
+def train(
+    graph: Graph,
+    run: Run,
+    config: Config,
+    runtime: Runtime,
+    resuming: bool,
+    validate: Callable[[Encoder], float],
+) -> None:
     """Train to the configured length. The caller holds the run's lock."""
-    advice = "Lower train.batch_size" + (
-        " or sampler.fanout" if config.model.encoder == "gconv" else ""
-    )
-    with runtime.leading(scratch_folder(run.scratch)), memory_advice(f"{advice}, or model.dim."):
+    if config.train.tensorboard:
+        require_tensorboard()
+    fanout = " or sampler.fanout" if config.model.encoder == "gconv" else ""
+    with (
+        runtime.leading(scratch_folder(run.scratch)),
+        memory_advice(f"Lower train.batch_size{fanout}, or model.dim."),
+    ):
         loader = build_loader(graph, config, runtime, run.scratch)
         state = run.state() if resuming else TrainingState()
         plan = Plan(loader.stream, config.train, state, runtime.rank, runtime.world_size)
         if plan.last_step == state.step:
-            _check_finished(run, graph, config, state, loader.stream)
-            runtime.together(lambda: None)
+            runtime.together(lambda: _check_finished(run, graph, config, state, loader.stream))
             runtime.lead(lambda: run.begin(graph, config, state))
             say(f"{run.path} has finished its {state.step:,} updates.")
             return
         _announce(graph, config, runtime, loader.stream, plan, state)
         if resuming:
-            learner = Learner(Signa(graph.num_features, config), config.train, runtime)
+            learner = Learner(Signa(graph.num_features, config), config, runtime)
             learner.restore(run.tensors(), state.loss_scaler)
         else:
-            learner = Learner(build_model(graph, config, loader, runtime), config.train, runtime)
+            learner = Learner(build_model(graph, config, loader, runtime), config, runtime)
         runtime.lead(lambda: run.begin(graph, config, state))
-        depth = prefetch_depth(graph, runtime)
-        batches = prefetched(plan, lambda step: loader.load(step.span), depth)
-        trainer = Trainer(learner, run, state, runtime, config.train.checkpoint_every)
-        trainer.train(batches, plan.last_step)
+        batches = prefetched(
+            plan, lambda step: loader.load(step.span), prefetch_depth(graph, runtime)
+        )
+        with ExitStack() as stack:
+            logs: list[Callable[[Records], None]] = [run.log] if runtime.is_leader else []
+            if logs and config.train.tensorboard:
+                logs.append(
+                    stack.enter_context(tensorboard_log(run.tensorboard_folder, state.step))
+                )
+            check = partial(validate, learner.model.encoder)
+            Trainer(learner, run, state, runtime, config.train, check, logs).train(
+                batches, plan.last_step
+            )
     say(f"Trained {state.step:,} updates in {state.seconds:,.1f} s; last loss {state.loss:.4f}.")
 
 
@@ -107,7 +129,8 @@ def _announce(
     say(
         f"Training {model.encoder} {graph.num_features:,} > {model.hidden:,} > {model.dim:,} on "
         f"{scope} of {graph.manifest.dataset or graph.path} ({graph.num_nodes:,} nodes, "
-        f"{graph.num_edges:,} edges), {config.features.scaling} scaling, "
+        f"{graph.num_edges:,} edges), {graph.manifest.feature_layout} input, "
+        f"{config.features.scaling} scaling, dropout {model.dropout:g}, "
         f"{runtime.device.type} {runtime.precision}."
     )
     per_rank = min(config.train.batch_size, stream.epoch_size)

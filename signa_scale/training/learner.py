@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from signa_scale.batch import Batch
-from signa_scale.config import TrainConfig
-from signa_scale.nn.loss import norm_jsd
+from signa_scale.config import Config
+from signa_scale.nn.loss import contrastive_loss
 from signa_scale.nn.model import Signa
 from signa_scale.permutation import derive_seed
 from signa_scale.runtime import Runtime
@@ -17,10 +17,10 @@ from signa_scale.training.plan import Step
 
 
 class Learner:
-    def __init__(self, model: Signa, config: TrainConfig, runtime: Runtime) -> None:
-        self.model, self._seed, self._runtime = model.to(runtime.device), config.seed, runtime
+    def __init__(self, model: Signa, config: Config, runtime: Runtime) -> None:
+        self.model, self._config, self._runtime = model.to(runtime.device), config, runtime
         self._optimizer = torch.optim.AdamW(
-            model.parameters(), config.lr, weight_decay=config.weight_decay, fused=True
+            model.parameters(), config.train.lr, weight_decay=config.train.weight_decay, fused=True
         )
         self.loss_scaler = torch.amp.GradScaler(
             runtime.device.type, enabled=runtime.precision == "fp16"
@@ -45,9 +45,13 @@ class Learner:
 
     def _backward(self, step: Step, batch: Batch) -> Tensor:
         self._optimizer.zero_grad()
-        self.model.encoder.seed_dropout(derive_seed(self._seed, "dropout", step.span.position))
+        self.model.encoder.seed_dropout(
+            derive_seed(self._config.train.seed, "dropout", step.span.position)
+        )
         with self._runtime.autocast():
-            loss = norm_jsd(self._forward(batch.x, batch.blocks), batch.pairs)
+            loss = contrastive_loss(
+                self._forward(batch.x, batch.blocks), batch.pairs, self._config.loss
+            )
         self.loss_scaler.scale(loss * step.loss_weight).backward()
         return loss.detach()
 

@@ -5,9 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from signa_scale.config import Config, load_config, presets
+from signa_scale.config import Config, Recipe, as_layers, load_config, load_recipe, presets
 from signa_scale.errors import SignaError
-from signa_scale.files import PathLike
 from signa_scale.graph import Graph
 from signa_scale.run import Run
 
@@ -15,28 +14,32 @@ MIN_DEFAULT_STEPS = 1000
 # What may differ when a run is resumed. The second group shapes only the steps still to come.
 ALWAYS_FREE = (
     *("train.steps", "train.epochs", "train.device", "train.precision"),
-    *("train.checkpoint_every", "embed.*", "probe.*"),
+    *("train.checkpoint_every", "train.tensorboard", "embed.*", "probe.*"),
 )
 FREE_WHILE_TRAINING = ("train.batch_size", "train.lr")
 
 
 def choose_config(
     graph: Graph,
-    preset_or_file: Config | PathLike | None,
+    recipe: Recipe,
     overrides: Mapping[str, Any],
     saved: Config | None,
 ) -> Config:
     """`saved` is the configuration of the run being resumed, which stands in for the preset."""
-    dataset = graph.manifest.dataset
-    if isinstance(preset_or_file, Config):
-        config = preset_or_file
-    elif preset_or_file is not None:
-        config = load_config(preset_or_file, saved)
-    elif saved is not None:
-        config = saved
-    else:
-        config = load_config(presets()[dataset]) if dataset in presets() else Config()
-    return _complete(config.updated(overrides, "--set"), graph)
+    dataset, layers = graph.manifest.dataset, as_layers(recipe)
+    base = saved or Config()
+    # An ablation is a change to a recipe, not a recipe.
+    if saved is None and all(str(layer).startswith("ablation/") for layer in layers):
+        base = load_config(presets()[dataset]) if dataset in presets() else suited_to(graph)
+    config = _complete(load_recipe(layers, base).updated(overrides, "--set"), graph)
+    if config.train.validate_every and graph.labels is None:
+        raise SignaError(f"train.validate_every needs labels, and {graph.path} has none.")
+    return config
+
+
+def suited_to(graph: Graph) -> Config:
+    """The settings for a graph without a preset."""
+    return Config()
 
 
 def _complete(config: Config, graph: Graph) -> Config:
@@ -44,9 +47,6 @@ def _complete(config: Config, graph: Graph) -> Config:
     train, chosen = config.train, dict[str, Any]()
     if train.inductive is None:
         chosen["train.inductive"] = graph.manifest.inductive
-    if config.features.scaling == "auto":
-        is_sparse = graph.manifest.feature_layout == "sparse"
-        chosen["features.scaling"] = "l2" if is_sparse else "standard"
     if train.steps is None and train.epochs is None:
         is_large = math.ceil(graph.num_nodes / train.batch_size) >= MIN_DEFAULT_STEPS
         chosen |= {"train.epochs": 1} if is_large else {"train.steps": MIN_DEFAULT_STEPS}

@@ -3,16 +3,18 @@
 import math
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
 
 from signa_scale.batch import Batch
+from signa_scale.config import TrainConfig
 from signa_scale.errors import Interrupted, SignaError
-from signa_scale.progress import Bar
+from signa_scale.progress import Bar, say
 from signa_scale.run import Run, TrainingState
 from signa_scale.runtime import Runtime
+from signa_scale.training.board import Records
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Step
 from signa_scale.training.signals import StopRequest
@@ -28,10 +30,13 @@ class Trainer:
         run: Run,
         state: TrainingState,
         runtime: Runtime,
-        checkpoint_every: int,
+        config: TrainConfig,
+        validate: Callable[[], float],
+        logs: Sequence[Callable[[Records], None]],
     ) -> None:
         self._learner, self._run, self._state, self._runtime = learner, run, state, runtime
-        self._checkpoint_every, self._saved_step = checkpoint_every, state.step
+        self._config, self._validate, self._logs = config, validate, logs
+        self._saved_step = state.step
         self._steps_per_report = GPU_STEPS_PER_REPORT if runtime.device.type == "cuda" else 1
         self._reported_at = 0.0
 
@@ -42,10 +47,12 @@ class Trainer:
             for step, batch in batches:
                 pending.append((step, self._learner.train_step(step, batch)))
                 finished = step.number == last_step
-                is_due = finished or step.number % self._checkpoint_every == 0
+                every = self._config.validate_every
+                validates = every is not None and (finished or step.number % every == 0)
+                is_due = finished or validates or step.number % self._config.checkpoint_every == 0
                 if not is_due and len(pending) < self._steps_per_report:
                     continue
-                stopping = self._report(pending, stop, bar)
+                stopping = self._report(pending, validates, stop, bar)
                 pending.clear()
                 if is_due or stopping:
                     self._checkpoint(finished)
@@ -56,7 +63,9 @@ class Trainer:
                         stop.signal_number or signal.SIGTERM,
                     )
 
-    def _report(self, pending: list[tuple[Step, Tensor]], stop: StopRequest, bar: Bar) -> bool:
+    def _report(
+        self, pending: list[tuple[Step, Tensor]], validates: bool, stop: StopRequest, bar: Bar
+    ) -> bool:
         """Log the pending steps. Returns whether any rank has been asked to stop."""
         losses = torch.stack([loss for _, loss in pending]).cpu()
         shared = torch.cat([losses, torch.tensor([float(stop.signal_number)])])
@@ -79,8 +88,13 @@ class Trainer:
                     "lr": step.lr,
                 }
             )
-        if self._runtime.is_leader:
-            self._run.log(records)
+        state.validation_micro_f1 = self._validate() if validates else None
+        if state.validation_micro_f1 is not None:
+            records[-1]["validation_micro_f1"] = state.validation_micro_f1
+            say(f"Step {state.step:,}: validation micro-F1 {100 * state.validation_micro_f1:.2f}")
+            self._reported_at = time.perf_counter()
+        for log in self._logs:
+            log(records)
         bar.update(state.step, f"loss {state.loss:.4f}  {speed:,.0f} anchors/s")
         return bool(stop_votes)
 

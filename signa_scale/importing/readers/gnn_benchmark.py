@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from signa_scale.graph import csr_edges
 from signa_scale.importing.readers.common import open_npz, read_csr, reading
-from signa_scale.importing.source import GraphSource, csr_edges, in_chunks
+from signa_scale.importing.source import GraphSource, in_chunks
 
 
 def read(path: Path) -> GraphSource:

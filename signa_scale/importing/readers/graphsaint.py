@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from signa_scale.files import Array, map_array
-from signa_scale.graph import UNLABELLED
+from signa_scale.graph import UNLABELLED, csr_edges
 from signa_scale.importing.readers.common import open_npz, read_csr, read_json, reading
-from signa_scale.importing.source import GraphSource, csr_edges, in_chunks, split_roles
+from signa_scale.importing.source import GraphSource, in_chunks, split_roles
 
 
 def read(folder: Path) -> GraphSource:

@@ -1,0 +1,2 @@
+# Table 7: no dropout.
+model: {dropout: 0}

@@ -1,0 +1,2 @@
+# Table 7: every neighbour is a positive.
+sampler: {mask_rate: 0}

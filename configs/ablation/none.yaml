@@ -1,0 +1,2 @@
+# Table 7's first row: nothing removed.
+{}

@@ -1,0 +1,104 @@
+"""The verbs that make and describe graph stores."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from signa_scale.errors import SignaError, suggestion
+from signa_scale.files import PathLike, hidden_sibling
+from signa_scale.graph import MANIFEST, Graph
+from signa_scale.homophily import homophily
+from signa_scale.importing.builder import StoreOptions, import_store
+from signa_scale.importing.catalog import DATASETS
+from signa_scale.importing.inputs import Inputs, open_source
+from signa_scale.importing.named import cached_dataset, import_dataset
+from signa_scale.importing.options import TableOptions
+from signa_scale.importing.synthetic import PlantedGraph
+from signa_scale.run import Run
+
+
+def import_graph(
+    graph: Any = None,
+    out: PathLike | None = None,
+    *,
+    dataset: str | None = None,
+    edges: Any = None,
+    nodes: Any = None,
+    features: Any = None,
+    labels: Any = None,
+    like: PathLike | None = None,
+    feature_dtype: str = "fp32",
+    overwrite: bool = False,
+    **options: Any,
+) -> Graph:
+    """Make the graph store `out` from a whole `graph`, a named `dataset`, or parts.
+
+    `graph` is a file, a folder, a PyG `Data` or a list of them. Each part is a file, a data frame or
+    an array; `edges` and `features` may also be SciPy matrices. `like` is a run whose columns and
+    categories to use. `options` are the fields of `TableOptions`, such as `label="category"`.
+    """
+    inputs = Inputs(graph, edges, nodes, features, labels)
+    if unknown := set(options) - set(TableOptions.__dataclass_fields__):
+        hint = suggestion(min(unknown), TableOptions.__dataclass_fields__)
+        raise SignaError(f"import_graph has no option {min(unknown)}. {hint}")
+    table_options = TableOptions(**options)
+    if dataset is not None:
+        if any(part is not None for part in (*inputs, like)) or table_options != TableOptions():
+            raise SignaError("--dataset takes no files and no options for tables.")
+        if out is not None:
+            return import_dataset(dataset, Path(out), feature_dtype, overwrite)
+        if feature_dtype == "fp32" and not overwrite:
+            return cached_dataset(dataset)
+    if out is None:
+        raise SignaError("Name a folder for the graph store with -o.")
+    schema, scratch = Run.open(like).schema if like else None, hidden_sibling(Path(out), "reading")
+    return import_store(
+        lambda: open_source(inputs, table_options, scratch, schema),
+        Path(out),
+        StoreOptions(feature_dtype),
+        overwrite,
+    )
+
+
+def generate(
+    out: PathLike,
+    *,
+    nodes: int,
+    edges: int,
+    features: int = PlantedGraph.features,
+    classes: int = PlantedGraph.classes,
+    labelled: int = PlantedGraph.labelled,
+    seed: int = 0,
+    feature_dtype: str = "fp32",
+    overwrite: bool = False,
+) -> Graph:
+    """Write a power-law graph with planted classes. Repeated edges merge, leaving a few fewer."""
+    planted = PlantedGraph(nodes, edges, features, classes, labelled, seed)
+    options = StoreOptions(feature_dtype)
+    return import_store(lambda: nullcontext(planted.source()), Path(out), options, overwrite)
+
+
+def info(graph_or_run: Graph | PathLike) -> dict[str, Any]:
+    """What a graph store, a named data set or a run holds."""
+    if not isinstance(graph_or_run, Graph) and Run(graph_or_run).manifest_file.exists():
+        return Run.open(graph_or_run).describe()
+    graph = open_graph(graph_or_run)
+    return graph.describe() | {"homophily": homophily(graph)}
+
+
+def is_stored(graph: Any) -> bool:
+    """Whether `graph` is a store or a data set's name, rather than something to import."""
+    if not isinstance(graph, str | Path):
+        return isinstance(graph, Graph)
+    return str(graph) in DATASETS or (Path(graph) / MANIFEST).exists() or not Path(graph).exists()
+
+
+def open_graph(graph: Graph | PathLike) -> Graph:
+    if isinstance(graph, Graph):
+        return graph
+    if str(graph) in DATASETS and not (Path(graph) / MANIFEST).exists():
+        return cached_dataset(str(graph))
+    if not Path(graph).exists():
+        hint = suggestion(str(graph), DATASETS)
+        raise SignaError(f"{graph} is neither a folder nor a named data set. {hint}")
+    return Graph.open(graph)

@@ -1,0 +1,147 @@
+"""The commands that make runs and use them."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import signa_scale as signa
+from signa_scale.cli.common import (
+    AsJson,
+    Assignments,
+    Configs,
+    GraphArgument,
+    MovedGraph,
+    Overwrite,
+    RunArgument,
+    output,
+    settings,
+    show,
+    show_result,
+)
+from signa_scale.errors import SignaError
+from signa_scale.reporting.tables import TextTable, reproduction_tables, score_tables, sweep_table
+
+
+def train(
+    graph: GraphArgument,
+    out: Annotated[Path, output("The run's folder.")],
+    config: Configs = None,
+    assignments: Assignments = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue from the checkpoint, if there is one.")
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train an encoder."""
+    show(
+        signa.train(
+            graph, out, config, settings(assignments), resume=resume, overwrite=overwrite
+        ).path
+    )
+
+
+def embed(
+    run: RunArgument,
+    graph: Annotated[
+        str | None, typer.Option(help="New nodes: a store, a node table or a folder of tables.")
+    ] = None,
+    out: Annotated[
+        Path | None, output("A .npy, .parquet or .csv. Default: RUN/embeddings.npy.")
+    ] = None,
+    assignments: Assignments = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write an embedding for every node."""
+    show(signa.embed(run, graph, out, settings(assignments), overwrite=overwrite).path)
+
+
+def evaluate(
+    run: RunArgument,
+    task: Annotated[
+        list[str] | None, typer.Option(help="probe, raw or clustering. Default: all that apply.")
+    ] = None,
+    graph: MovedGraph = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score the embeddings, beside the untrained encoder and the raw features."""
+    scores = signa.evaluate(run, graph, settings(assignments), tasks=task or ())
+    show_result(scores, score_tables(scores), as_json)
+
+
+def predict(
+    run: RunArgument,
+    out: Annotated[Path, output("A .csv or .parquet file.")],
+    graph: MovedGraph = None,
+    assignments: Assignments = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a label and a confidence for every node, learnt from the labelled ones."""
+    show(signa.predict(run, out, graph, settings(assignments), overwrite=overwrite))
+
+
+def similar(
+    run: RunArgument,
+    ids: Annotated[list[str], typer.Argument(help="Node ids; KIND:ID in a bipartite graph.")],
+    k: Annotated[int, typer.Option("-k", help="How many neighbours.")] = 10,
+    graph: MovedGraph = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the nodes whose embeddings are nearest, by cosine."""
+    records = signa.similar(run, ids, k, graph, settings(assignments))
+    header = list(records[0]) if records else ["query", "rank", "id", "cosine"]
+    rows = [[f"{v:.4f}" if key == "cosine" else str(v) for key, v in r.items()] for r in records]
+    show_result(records, [TextTable("Nearest by cosine", [header, *rows])], as_json)
+
+
+def report(run: RunArgument, graph: MovedGraph = None, assignments: Assignments = None) -> None:
+    """Write an HTML page of scores and figures."""
+    show(signa.report(run, graph, settings(assignments)))
+
+
+def _seeds(text: str) -> list[int]:
+    if not all(part.strip().isdecimal() for part in text.split(",")):
+        raise SignaError(f"--seeds takes numbers joined by commas, as in 0,1,2, not {text!r}.")
+    return [int(part) for part in text.split(",")]
+
+
+def sweep(
+    graph: GraphArgument,
+    out: Annotated[Path, output("A folder for the runs, the table and the plot.")],
+    vary: Annotated[
+        list[str], typer.Option(metavar="KEY=A,B,C", help="A setting, or `config`, and its values.")
+    ],
+    seeds: Annotated[str | None, typer.Option(help="Training seeds, as in 0,1,2.")] = None,
+    config: Configs = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train and probe a grid of settings. Run it again to resume."""
+    grid = settings(
+        [f"{key}=[{values}]" for key, _, values in (item.partition("=") for item in vary)]
+    )
+    rows = signa.sweep(
+        graph, out, grid, config, settings(assignments), seeds=_seeds(seeds) if seeds else None
+    )
+    show_result(rows, [sweep_table(rows)], as_json)
+
+
+def reproduce(
+    out: Annotated[Path, output("A folder for the runs.")],
+    datasets: Annotated[
+        list[str] | None, typer.Argument(help="Default: the paper's seven.")
+    ] = None,
+    seeds: Annotated[str, typer.Option(help="Training seeds.")] = "0,1,2",
+    paper: Annotated[
+        bool, typer.Option("--paper/--ours", help="Table 9's presets, or ours.")
+    ] = True,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print Tables 2, 4, 5 and 6 beside the published values. Run it again to resume."""
+    results = signa.reproduce(
+        out, datasets or (), settings(assignments), seeds=_seeds(seeds), paper=paper
+    )
+    show_result(results, reproduction_tables(results), as_json)

@@ -1,0 +1,100 @@
+"""Streamed k-means on unit-length embeddings, scored against the labels as in Table 6."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from signa_scale import ops
+from signa_scale.evaluation.probe import unit_rows
+from signa_scale.evaluation.samples import sample_nodes
+from signa_scale.files import Array, row_chunks
+from signa_scale.graph import Graph
+from signa_scale.progress import Bar
+
+RESTARTS = 10
+MAX_PASSES = 100
+# Stop when a pass lowers the summed squared distance by less than this share.
+TOLERANCE = 1e-5
+SAMPLE_VALUES = 1 << 24
+
+
+def _assign(x: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+    """For each row and each of several sets of centres: the squared distance, and the nearest."""
+    flat = centres.flatten(0, 1)
+    distances = ops.affine(x, -2 * flat.T, flat.square().sum(1) + 1).view(
+        len(x), *centres.shape[:2]
+    )
+    nearest = distances.min(2)
+    return nearest.values, nearest.indices
+
+
+def _lloyd(passes: Any, centres: Tensor, bar: Bar) -> Tensor:
+    """Refine every set of `centres` [sets, k, d] in shared passes, and return the tightest."""
+    before = torch.inf
+    for done in range(MAX_PASSES):
+        sums, counts = (
+            torch.zeros_like(centres, dtype=torch.float64),
+            torch.zeros_like(centres[..., 0], dtype=torch.float64),
+        )
+        inertia = torch.zeros_like(counts[:, 0])
+        for x in passes():
+            distances, nearest = _assign(x, centres)
+            members = x.new_zeros(len(x), *counts.shape).scatter_(2, nearest[..., None], 1)
+            sums += ops.affine(members.flatten(1).T, x).view_as(sums)
+            counts += members.sum(0)
+            inertia += distances.sum(0)
+        centres = torch.where(counts[..., None] > 0, sums / counts[..., None], centres).float()
+        bar.update(done + 1)
+        if (before - inertia <= TOLERANCE * inertia.abs()).all():
+            break
+        before = inertia  # type: ignore[assignment]
+    return centres[inertia.argmin()][None]
+
+
+def k_means(embeddings: Array, count: int, device: torch.device) -> Tensor:
+    """Centres [1, count, d]: restarts compete on a bounded sample, and the best sees every node."""
+    from sklearn.cluster import kmeans_plusplus
+
+    num_nodes, width = embeddings.shape
+    size = max(SAMPLE_VALUES // (width + RESTARTS * count), 10 * count)
+    sample = unit_rows(embeddings[sample_nodes(num_nodes, size)])
+    seeds = sample[:: -(-len(sample) // max(2000, 10 * count))].numpy()
+    starts = [
+        kmeans_plusplus(seeds, min(count, len(seeds)), random_state=n)[0] for n in range(RESTARTS)
+    ]
+    sample = sample.to(device)
+
+    def everything() -> Iterator[Tensor]:
+        return (
+            unit_rows(embeddings[rows]).to(device) for rows in row_chunks(num_nodes, width + count)
+        )
+
+    with Bar("Clustering", MAX_PASSES) as bar:
+        centres = _lloyd(lambda: [sample], torch.from_numpy(np.stack(starts)).to(device), bar)
+        return centres if len(sample) == num_nodes else _lloyd(everything, centres, bar)
+
+
+def clustering_scores(embeddings: Array, graph: Graph, device: torch.device) -> dict[str, Any]:
+    assert graph.labels is not None
+    count = graph.manifest.num_classes
+    centres, table = k_means(embeddings, count, device), np.zeros((count, count), np.int64)
+    for rows in row_chunks(len(embeddings), embeddings.shape[1] + count):
+        known = rows.start + np.flatnonzero(graph.is_labelled(rows))
+        clusters = _assign(unit_rows(embeddings[known]).to(device), centres)[1][:, 0]
+        np.add.at(table, (graph.labels[known], clusters.cpu().numpy()), 1)
+    classes, clusters_entropy, joint = map(_entropy, (table.sum(1), table.sum(0), table))
+    information = max(classes + clusters_entropy - joint, 0)
+    return {
+        "nmi": 2 * information / (classes + clusters_entropy) if classes else 0.0,
+        "homogeneity": information / classes if classes else 1.0,
+        "clusters": count,
+        "protocol": f"k-means on unit rows of all nodes, tightest of {RESTARTS} starts",
+    }
+
+
+def _entropy(counts: Array) -> float:
+    shares = counts[counts > 0] / counts.sum()
+    return float(-(shares * np.log(shares)).sum())

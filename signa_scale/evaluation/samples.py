@@ -1,0 +1,91 @@
+"""Bounded, seeded samples of nodes and pairs, for figures and for checks that need no labels."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from signa_scale import ops
+from signa_scale.evaluation.probe import unit_rows
+from signa_scale.evaluation.splits import Rows
+from signa_scale.files import Array, row_chunks
+from signa_scale.graph import Graph
+from signa_scale.permutation import permute
+
+NUM_PAIRS = 10_000
+RANK_ROWS = 4096
+# Unrelated nodes this alike, or embeddings this close to one line, tell nodes apart no more.
+COLLAPSED_COSINE = 0.99
+COLLAPSED_RANK = 1.5
+
+
+def sample_nodes(num_nodes: int, size: int) -> Array:
+    return np.sort(permute(np.arange(min(size, num_nodes)), num_nodes, seed=0))
+
+
+def sample_labelled(graph: Graph, size: int) -> Array:
+    ranks, seen, found = sample_nodes(graph.manifest.num_labelled, size), 0, []
+    for rows in row_chunks(graph.num_nodes):
+        nodes = rows.start + np.flatnonzero(graph.is_labelled(rows))
+        found.append(nodes[ranks[(ranks >= seen) & (ranks < seen + len(nodes))] - seen])
+        seen += len(nodes)
+    return np.concatenate(found)
+
+
+def structure_pairs(graph: Graph) -> dict[str, Array]:
+    """Pairs [2, n] of neighbours, and of distinct nodes that are not."""
+    indptr, indices = graph.structure.indptr, graph.structure.indices
+    rng = np.random.default_rng(0)
+    entries = np.sort(rng.integers(max(len(indices), 1), size=NUM_PAIRS if len(indices) else 0))
+    neighbors = np.stack([indptr.searchsorted(entries, "right") - 1, indices[entries]])
+    others = rng.integers(graph.num_nodes, size=(2, NUM_PAIRS))
+
+    def are_apart(u: int, v: int) -> bool:
+        near = indices[indptr[u] : indptr[u + 1]]
+        place = near.searchsorted(np.int32(v))
+        return u != v and (place == len(near) or near[place] != v)
+
+    return {"neighbours": neighbors, "non-neighbours": others[:, list(map(are_apart, *others))]}
+
+
+def label_pairs(graph: Graph) -> dict[str, Array]:
+    """Pairs of labelled nodes of one class, and of different classes."""
+    assert graph.labels is not None
+    nodes = sample_labelled(graph, NUM_PAIRS)
+    pairs = np.random.default_rng(0).choice(nodes, (2, 20 * NUM_PAIRS))
+    pairs = pairs[:, pairs[0] != pairs[1]]
+    same = graph.labels[pairs[0]] == graph.labels[pairs[1]]
+    return {
+        "same label": pairs[:, same][:, :NUM_PAIRS],
+        "different labels": pairs[:, ~same][:, :NUM_PAIRS],
+    }
+
+
+def cosines(matrix: Rows, pairs: Array) -> Array:
+    pieces = (pairs[:, rows] for rows in row_chunks(pairs.shape[1], matrix.shape[1]))
+    products = [(unit_rows(matrix[one]) * unit_rows(matrix[other])).sum(1) for one, other in pieces]
+    return torch.cat([torch.empty(0), *products]).numpy()
+
+
+def geometry(embeddings: Array, graph: Graph) -> dict[str, Any]:
+    """What can be said of embeddings without labels."""
+    x = unit_rows(embeddings[sample_nodes(len(embeddings), RANK_ROWS)])
+    spectrum = torch.linalg.eigvalsh(ops.affine(x.T, x).double())
+    # The exponential of the entropy of the singular values (Roy and Vetterli 2007).
+    singular = torch.where(spectrum > 1e-7 * spectrum[-1], spectrum, 0).sqrt()
+    rank = float(torch.special.entr(singular / singular.sum().clamp(min=1e-30)).sum().exp())
+    near, far = (cosines(embeddings, pairs) for pairs in structure_pairs(graph).values())
+    both = len(near) and len(far)
+    wins = (
+        np.mean([np.sort(far).searchsorted(near, side) for side in ("left", "right")])
+        if both
+        else 0
+    )  # type: ignore[call-overload]
+    return {
+        "effective_rank": rank,
+        "dim": embeddings.shape[1],
+        "neighbor_cosine": float(near.mean()) if len(near) else None,
+        "non_neighbor_cosine": float(far.mean()) if len(far) else None,
+        "neighbor_auc": float(wins / len(far)) if both else None,
+        "collapsed": rank < COLLAPSED_RANK or bool(len(far) and far.mean() > COLLAPSED_COSINE),
+    }

@@ -1,0 +1,75 @@
+"""Giving a new graph's store the feature columns, in the order, that a model was trained on."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from signa_scale.errors import SignaError
+from signa_scale.files import row_chunks
+from signa_scale.graph import Graph, csr_edges
+from signa_scale.ids import NodeIds
+from signa_scale.importing.features import read_features
+from signa_scale.importing.source import GraphSource
+from signa_scale.schema import Column, Schema
+
+WAY_OUT = "Import it with --like RUN, or give its node table or folder of tables as --graph."
+
+
+def _layout(columns: list[Column]) -> list[tuple[str, str, int | str]]:
+    """An identity for each feature."""
+    return [
+        (column.name.lower(), column.kind, item)
+        for column in columns
+        for item in (*column.categories, *range(len(column.means)))
+    ]
+
+
+def needs_aligning(graph: Graph, trained: Schema, num_features: int) -> bool:
+    """Whether the store's features differ from training's. Refuses where no order is right."""
+    new = graph.schema
+    if new.structural or bool(new.columns) != bool(trained.columns):
+        have = (
+            "no features"
+            if new.structural
+            else "named columns"
+            if new.columns
+            else "a plain matrix"
+        )
+        raise SignaError(
+            f"{graph.path} has {have}, unlike the graph that the model was trained on, so their "
+            "features cannot be matched. Give its features in the same form."
+        )
+    if not trained.columns and graph.num_features != num_features:
+        raise SignaError(
+            f"{graph.path} has {graph.num_features:,} features, and the model takes {num_features:,}."
+        )
+    found = {(column.name.lower(), column.kind): column for column in new.columns}
+    for column in trained.columns:
+        other = found.get((column.name.lower(), column.kind))
+        if other is None or len(other.means) != len(column.means):
+            raise SignaError(
+                f"{graph.path} lacks the {column.kind} column {column.name}. {WAY_OUT}"
+            )
+        if other.num_missing and other.means != column.means:
+            raise SignaError(
+                f"{graph.path} filled the gaps in {column.name} with its own mean. {WAY_OUT}"
+            )
+    return _layout(new.columns) != _layout(trained.columns)
+
+
+def aligned(graph: Graph, trained: Schema) -> GraphSource:
+    """Categories that training never saw are left out, and those the new graph lacks are zero."""
+    place_of = {feature: n for n, feature in enumerate(_layout(trained.columns))}
+    pairs = [(n, place_of[f]) for n, f in enumerate(_layout(graph.schema.columns)) if f in place_of]
+    entries = np.ones(len(pairs), np.float32), tuple(np.array(pairs, int).reshape(-1, 2).T)
+    selection = sparse.csr_array(entries, shape=(graph.num_features, len(place_of)))
+    chunks = row_chunks(graph.num_nodes, max(selection.shape))
+    ids: Any = NodeIds(graph).text
+    return GraphSource(
+        graph.num_nodes,
+        csr_edges(graph.structure.indptr, graph.structure.indices),
+        (read_features(graph.features, graph.num_features, rows) @ selection for rows in chunks),
+        ids=None if ids is None else [ids],
+        schema=graph.schema.model_copy(update={"columns": trained.columns}),
+    )

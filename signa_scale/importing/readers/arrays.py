@@ -1,0 +1,174 @@
+"""Graphs whose nodes are numbered from 0: arrays, SciPy matrices, PyG `Data`, `.npz` files."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from signa_scale.errors import SignaError
+from signa_scale.files import Array, map_array
+from signa_scale.graph import csr_edges
+from signa_scale.importing.classes import Classes
+from signa_scale.importing.readers import gnn_benchmark
+from signa_scale.importing.readers.common import open_npz, reading
+from signa_scale.importing.source import GraphSource, in_chunks, split_roles
+from signa_scale.schema import Schema
+
+NPZ_NAMES = {
+    "edges": ("edge_index", "edges"),
+    "features": ("x", "features", "node_features", "node_feat", "feats"),
+    "labels": ("y", "labels", "node_labels", "label"),
+}
+MASKS = ("train_mask", "val_mask", "test_mask")
+
+
+def is_array(value: Any) -> bool:
+    if isinstance(value, Path):
+        return value.suffix.lower() in (".npy", ".npz")
+    is_frame = hasattr(value, "columns")
+    return not is_frame and (hasattr(value, "shape") or isinstance(value, list | tuple))
+
+
+def as_array(value: Any) -> Any:
+    """A NumPy array or a SciPy CSR matrix, from those, a tensor, a list or a file."""
+    if isinstance(value, Path):
+        if value.suffix.lower() == ".npy":
+            return map_array(value)
+        with reading(value):
+            return sparse.csr_array(sparse.load_npz(value))
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        if "sparse" in str(value.layout):
+            entries = value.to_sparse_coo().coalesce()
+            parts = entries.values().numpy(), tuple(entries.indices().numpy())
+            return sparse.csr_array(parts, shape=tuple(value.shape))
+        return (value.float() if value.is_floating_point() else value).numpy()
+    try:
+        return sparse.csr_array(value) if sparse.issparse(value) else np.asarray(value)
+    except ValueError as error:
+        raise SignaError(f"Rows must all have one length: {error}") from error
+
+
+def edge_pairs(value: Any) -> Array:
+    """[E, 2] from pairs, an `edge_index` or a sparse adjacency matrix."""
+    edges = as_array(value)
+    if sparse.issparse(edges):
+        return np.stack(edges.nonzero(), axis=1)
+    if edges.size == 0:
+        return np.empty((0, 2), np.int64)
+    if edges.ndim != 2 or 2 not in edges.shape:
+        raise SignaError(
+            f"Edges must have the shape [2, E] or [E, 2], or be a SciPy matrix, not {edges.shape}."
+        )
+    if (
+        edges.shape == (2, 2)
+        and not isinstance(value, list | tuple)
+        and not hasattr(value, "detach")
+    ):
+        if edges[0, 1] != edges[1, 0]:
+            raise SignaError(
+                "A 2 × 2 array can list its edges by row or by column. Pass a list of pairs."
+            )
+    by_column = edges.shape[1] != 2 or (len(edges) == 2 and hasattr(value, "detach"))
+    pairs: Array = edges.T if by_column else edges
+    is_whole = pairs.dtype.kind == "f" and ((pairs % 1 == 0) & (abs(pairs) < 2**24)).all()
+    return pairs.astype(np.int64) if is_whole else pairs
+
+
+def read_arrays(
+    edges: Any = None,
+    features: Any = None,
+    labels: Any = None,
+    masks: Sequence[Any] = (),
+    num_nodes: int | None = None,
+) -> GraphSource:
+    x, y = (None if value is None else as_array(value) for value in (features, labels))
+    x = x[:, None] if x is not None and x.ndim == 1 else x
+    sizes = [num_nodes, *(array.shape[0] for array in (x, y) if array is not None)]
+    if isinstance(edges, Path) or sparse.issparse(edges):
+        edges = as_array(edges)
+    if sparse.issparse(edges):
+        if edges.shape[0] != edges.shape[1]:
+            raise SignaError(f"An adjacency matrix is square, and this one is {edges.shape}.")
+        edges = edges != 0
+        pieces, count = csr_edges(edges.indptr, edges.indices), edges.nnz
+        sizes.insert(0, edges.shape[0])
+    else:
+        pairs = edge_pairs([] if edges is None else edges)
+        pieces, count = in_chunks(pairs), len(pairs)
+        if not any(sizes) and pairs.dtype.kind in "iu":
+            sizes.append(int(pairs.max(initial=0)) + 1)
+    size = next(filter(None, sizes), 1)
+    y, class_names = _number_classes(y)
+    return GraphSource(
+        size,
+        pieces,
+        None if x is None else in_chunks(x),
+        y,
+        _read_masks(size, masks),
+        edge_count=count,
+        schema=Schema(class_names=class_names),
+    )
+
+
+def _number_classes(labels: Any) -> tuple[Array | None, list[str]]:
+    labels = labels.toarray() if sparse.issparse(labels) else labels
+    if labels is None or labels.ndim != 1:
+        return labels, []
+    if labels.dtype.kind in "iuf" and not (labels < 0).any():
+        return labels, []
+    values, codes = np.unique(labels.astype(str), return_inverse=True)
+    classes = Classes.of(values.tolist(), "the labels")
+    return classes.encoded[codes], classes.names
+
+
+def _read_masks(num_nodes: int, masks: Sequence[Any]) -> Array | None:
+    if not masks or masks[0] is None:
+        return None
+    tables = [np.zeros(num_nodes, bool) if mask is None else as_array(mask) for mask in masks]
+    # PyG keeps several splits as columns, and the archives of Platonov et al. as rows.
+    tables = [np.atleast_2d(t.T if len(t) == num_nodes else t).astype(bool) for t in tables]
+    if any(table.shape[1] != num_nodes for table in tables):
+        raise SignaError(f"A mask must have an entry for each of the {num_nodes:,} nodes.")
+    splits = zip(*np.broadcast_arrays(*tables), strict=True)
+    return np.stack([split_roles(num_nodes, parts) for parts in splits], axis=1)
+
+
+def read_data(data: Any) -> GraphSource:
+    """A PyG `Data`, or a list or data set of them, which become the graphs of one store."""
+    if not hasattr(data, "num_nodes"):
+        from torch_geometric.data import Batch
+
+        data = Batch.from_data_list(list(data))
+    if hasattr(data, "node_types"):
+        raise SignaError("A HeteroData has several kinds of node. Pass data.to_homogeneous().")
+    y = getattr(data, "y", None)
+    # A label for each graph is of no use to a probe of nodes.
+    labels = y if y is not None and y.shape[:1] == (data.num_nodes,) else None
+    edges = data.edge_index if "edge_index" in data else getattr(data, "adj_t", None)
+    masks = [getattr(data, name, None) for name in MASKS]
+    source = read_arrays(edges, data.x, labels, masks, data.num_nodes)
+    boundaries = np.unique(as_array(data.ptr)) if "ptr" in data else None
+    return dataclasses.replace(source, graph_ptr=boundaries)
+
+
+def read_npz(path: Path) -> GraphSource:
+    with reading(path), open_npz(path) as archive:
+        if "adj_indptr" in archive:
+            return gnn_benchmark.read(path)
+        if "format" in archive:
+            return read_arrays(path)
+        found = {
+            part: next(filter(archive.__contains__, names), None)
+            for part, names in NPZ_NAMES.items()
+        }
+        if found["edges"] is None:
+            raise SignaError(
+                f"{path} holds {', '.join(archive)}, and no array named edge_index or edges."
+            )
+        parts = {part: archive[name] for part, name in found.items() if name}
+        masks = [archive.get(name, archive.get(f"{name}s")) for name in MASKS]
+    return read_arrays(**parts, masks=masks)

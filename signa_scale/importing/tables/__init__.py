@@ -1,0 +1,1 @@
+"""Users' edge and node tables, read through DuckDB in bounded memory."""

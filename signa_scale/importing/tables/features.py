@@ -1,0 +1,126 @@
+"""Choosing the feature columns of all the node tables, and joining them into one matrix."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from signa_scale.errors import SignaError
+from signa_scale.files import Array, row_chunks
+from signa_scale.importing.tables import long
+from signa_scale.importing.tables.columns import MAX_FEATURES, Dropped, classify, too_wide
+from signa_scale.importing.tables.keys import Key
+from signa_scale.importing.tables.long import LongFeatures
+from signa_scale.importing.tables.numbering import Numbering
+from signa_scale.importing.tables.roles import Place, Roles
+from signa_scale.importing.tables.table import Table
+from signa_scale.importing.tables.wide import WideFeatures
+from signa_scale.schema import Column, Schema
+
+USES = {"number": "numbers", "vector": "vectors", "category": "categories"}
+
+
+def choose_columns(
+    keys: Sequence[Key], roles: Roles
+) -> tuple[dict[Place, Column], dict[Place, str]]:
+    """The feature columns, and what became of every column."""
+    chosen, uses, taken = {}, roles.reserved(), set()
+    for key in keys:
+        for place in (
+            Place(key.table, n) for n in range(len(key.table.columns)) if n != key.column
+        ):
+            is_named = place in roles.chosen or place in roles.categorical
+            if place in uses:
+                continue
+            if place in roles.excluded or (roles.chosen and not is_named):
+                outcome: Column | Dropped = Dropped("not chosen")
+            elif key.table.role == "labels" and not is_named:
+                outcome = Dropped("in the label file")
+            else:
+                outcome = classify(*place, is_named, place in roles.categorical)
+            if isinstance(outcome, Dropped):
+                uses[place] = f"dropped: {outcome.reason}"
+                continue
+            # The two sides of a bipartite graph may both have a `price`, and mean different things.
+            if outcome.name in taken:
+                outcome = outcome.model_copy(update={"name": f"{key.name}.{outcome.name}"})
+            taken.add(outcome.name)
+            chosen[place], uses[place] = outcome, f"features: {USES[outcome.kind]}"
+    return chosen, uses
+
+
+def match_columns(keys: Sequence[Key], like: Schema) -> dict[Place, Column]:
+    """Where each of an earlier graph's columns is in the new tables."""
+    matched: dict[Place, Column] = {}
+    for column in like.columns:
+        if column.kind == "ids":
+            continue
+        places = [
+            Place(key.table, n)
+            for key in keys
+            if (n := key.table.find(column.name.removeprefix(f"{key.name}."))) is not None
+            and n != key.column
+        ]
+        place = next((place for place in places if place not in matched), None)
+        if place is None:
+            raise SignaError(
+                f"The model was trained with the column {column.name}, and the new tables lack it. "
+                "Add it; its cells may be empty."
+            )
+        matched[place] = column
+    return matched
+
+
+class FeatureMatrix:
+    """Columns stand in the order of `chosen`, followed by any feature ids."""
+
+    def __init__(
+        self,
+        chosen: dict[Place, Column],
+        long_keys: Sequence[Key],
+        nodes_of: dict[Table, Array],
+        numbering: Numbering,
+        trains: Array | None,
+        like: Schema | None,
+    ) -> None:
+        self._num_nodes = numbering.num_nodes
+        if (width := sum(column.width for column in chosen.values())) > MAX_FEATURES:
+            raise too_wide("The set of columns", width)
+        self._parts: list[WideFeatures | LongFeatures] = []
+        places: list[Place] = []
+        for table, nodes in nodes_of.items():
+            if columns := {
+                place.column: column for place, column in chosen.items() if place.table is table
+            }:
+                self._parts.append(wide := WideFeatures(table, columns, nodes, self._num_nodes))
+                wide.measure(trains, keep_means=like is not None)
+                places += [Place(table, n) for n in columns]
+        known = [column for column in like.columns if column.kind == "ids"] if like else []
+        if like and len(known) != len(long_keys):
+            raise SignaError(
+                f"The model was trained with {len(known)} file(s) of feature ids, and the new graph has {len(long_keys)}."
+            )
+        for n, key in enumerate(long_keys):
+            self._parts.append(
+                LongFeatures(key, numbering, known[n] if like else None, f"{long.NAME} {n + 1}")
+            )
+        columns_read = [column for part in self._parts for column in part.columns]
+        position = {place: n for n, place in enumerate(places)}
+        self._order = [
+            *(position[place] for place in chosen),
+            *range(len(places), len(columns_read)),
+        ]
+        self.columns = [columns_read[n] for n in self._order]
+        self.width = sum(column.width for column in self.columns)
+        self.num_unseen = sum(part.num_unseen for part in self._parts)
+
+    def chunks(self) -> Iterator[Any]:
+        dense_width = sum(len(column.means) for column in self.columns)
+        for rows in row_chunks(self._num_nodes, min(self.width, dense_width + 256)):
+            blocks = [block for part in self._parts for block in part.blocks(rows)]
+            blocks = [blocks[n] for n in self._order]
+            if dense_width == self.width:
+                yield np.concatenate(blocks, axis=1)
+            else:
+                yield sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")

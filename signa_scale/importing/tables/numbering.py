@@ -1,0 +1,153 @@
+"""Numbering the nodes, and turning columns of ids into node numbers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from signa_scale.errors import SignaError
+from signa_scale.files import Array
+from signa_scale.importing.tables.keys import Key
+from signa_scale.importing.tables.table import Database
+
+UNKNOWN = -1
+
+
+class Numbering:
+    """Nodes in order of side, graph and id, so that no file's row order matters.
+
+    Ids sort as numbers if all are integers, and otherwise as text.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        keys: Sequence[Key],
+        graphs: tuple[Key, int] | None,
+        drop_unknown: bool,
+    ) -> None:
+        """The nodes are the ids in `keys`. `graphs` is a table's key and its graph-id column."""
+        self._database, self._drop_unknown, self.num_dropped = database, drop_unknown, 0
+        self._hashes_are_unique = True
+        database.rows("CREATE TABLE found (side UTINYINT, id VARCHAR)")
+        for table in dict.fromkeys(key.table for key in keys):
+            # Both ends of an edge table are collected in one pass over it.
+            for side in {key.side for key in keys if key.table is table}:
+                ids = ", ".join(key.sql for key in keys if (key.table, key.side) == (table, side))
+                table.rows(
+                    f"INSERT INTO found SELECT DISTINCT {side}, unnest([{ids}]) FROM {table.view}"
+                )
+        if database.rows("SELECT 1 FROM found WHERE coalesce(id, '') = '' LIMIT 1"):
+            for key in keys:
+                key.refuse_empty()
+        self._number(graphs, is_distinct=len({key.table for key in keys}) == 1)
+
+    def _number(self, graphs: tuple[Key, int] | None, is_distinct: bool) -> None:
+        rows = self._database.rows
+        others = (
+            "SELECT 1 FROM found WHERE TRY_CAST(id AS BIGINT)::VARCHAR IS DISTINCT FROM id LIMIT 1"
+        )
+        self.are_integers = not rows(others)
+        nodes = "found" if is_distinct else "(SELECT DISTINCT * FROM found)"
+        graph = "0"
+        if graphs:
+            key, column = graphs
+            members = f"SELECT {key.sql} AS id, min({key.table.text(column)}) AS graph FROM {key.table.view} GROUP BY 1"
+            key.table.rows(f"CREATE TABLE graphs AS {members}")
+            nodes = f"{nodes} LEFT JOIN graphs USING (id)"
+            graph = "dense_rank() OVER (ORDER BY TRY_CAST(graph AS DOUBLE), graph)"
+            if lost := rows(f"SELECT id FROM {nodes} WHERE coalesce(graph, '') = '' LIMIT 1"):
+                raise SignaError(f"{key.table.name} gives no graph id for node {lost[0][0]}.")
+        order = "id::BIGINT" if self.are_integers else "id"
+        # A row's rowid is its node number.
+        rows(
+            f"CREATE TABLE nodes AS SELECT side, {graph} AS part, id FROM {nodes} ORDER BY 1, 2, {order}"
+        )
+        rows("DROP TABLE found")
+        counts = (
+            f"count(*), count(*) FILTER (side = 0), count(DISTINCT {self._digest('id', 'side')})"
+        )
+        self.num_nodes, self.num_first_side, num_hashes = rows(f"SELECT {counts} FROM nodes")[0]
+        if self.num_nodes == 0:
+            raise SignaError("The tables have no rows.")
+        self._hashes_are_unique = num_hashes == self.num_nodes
+        rows(
+            f"CREATE TABLE numbers AS SELECT {self._digest('id', 'side')} AS digest, rowid::INTEGER AS node FROM nodes"
+        )
+
+    def _digest(self, id_sql: str, side: int | str) -> str:
+        """What ids are joined on: a 64-bit hash, which is much faster than the text."""
+        if self._hashes_are_unique:
+            return f"xor(hash({id_sql}), {side}::UBIGINT)"
+        return f"{side}::VARCHAR || ({id_sql})"
+
+    def graph_ptr(self) -> Array:
+        sizes = self._database.rows("SELECT count(*) FROM nodes GROUP BY part ORDER BY part")
+        return np.cumsum([0, *(size for (size,) in sizes)])
+
+    def ids(self) -> Iterator[Any] | None:
+        """The ids in node order, or None if they are the node numbers."""
+        if self._database.rows("SELECT 1 FROM nodes WHERE id <> rowid::VARCHAR LIMIT 1"):
+            return (batch[0] for batch in self._database.batches("SELECT id FROM nodes"))
+        return None
+
+    def id_of(self, node: int) -> str:
+        return str(self._database.rows("SELECT id FROM nodes WHERE rowid = ?", int(node))[0][0])
+
+    def has(self, node_id: str) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM nodes WHERE id = ? LIMIT 1", node_id))
+
+    def query(self, keys: Sequence[Key], others: Sequence[str] = (), source: str = "") -> str:
+        """SQL for the node numbers of one table's `keys`, in any order, followed by `others`."""
+        numbers = [f"coalesce(n{i}.node, {UNKNOWN})" for i in range(len(keys))]
+        joins = [
+            f"LEFT JOIN numbers n{i} ON n{i}.digest = {self._digest(key.sql, key.side)}"
+            for i, key in enumerate(keys)
+        ]
+        return f"SELECT {', '.join([*numbers, *others])} FROM {source or keys[0].table.view} {' '.join(joins)}"
+
+    def account_for_unknown(self, count: int, keys: Sequence[Key]) -> None:
+        """Rows with an unknown id are an error, unless the user chose to drop them."""
+        self.num_dropped += count
+        for key in keys if count else ():
+            key.refuse_empty()
+        for key in keys if count and not self._drop_unknown else ():
+            unknown = f"{key.sql} NOT IN (SELECT id FROM nodes WHERE side = {key.side})"
+            if found := key.table.first_where(unknown, key.sql):
+                raise SignaError(
+                    f"{found[0]} has the id {found[1]!r}, which no node table lists. Add the node, "
+                    "or pass --unknown-ids keep or --unknown-ids drop."
+                )
+
+    def edges(self, ends: tuple[Key, Key]) -> Iterator[Array]:
+        self._database.rows("SET preserve_insertion_order = false")
+        unknown = 0
+        with closing(ends[0].table.batches(self.query(ends))) as batches:
+            for batch in batches:
+                pairs = np.stack([column.to_numpy() for column in batch.columns]).T
+                if pairs.min(initial=0) == UNKNOWN:
+                    pairs = pairs[(pairs != UNKNOWN).all(1)]
+                    unknown += len(batch) - len(pairs)
+                    if not self._drop_unknown:
+                        break
+                yield pairs
+        self._database.rows("SET preserve_insertion_order = true")
+        self.account_for_unknown(unknown, ends)
+
+    def of_rows(self, key: Key) -> Array:
+        """The node of each row of a table that has one row for each node; UNKNOWN if dropped."""
+        table = key.table
+        numbered = f"(SELECT row_number() OVER () AS place, c{key.column} FROM {table.view})"
+        batches = table.batches(f"{self.query([key], source=numbered)} ORDER BY place")
+        nodes = np.concatenate([np.empty(0, np.int32), *(batch[0].to_numpy() for batch in batches)])
+        self.account_for_unknown(int((nodes == UNKNOWN).sum()), [key])
+        counts = np.bincount(nodes[nodes != UNKNOWN], minlength=1)
+        if counts.max() > 1:
+            node = int(counts.argmax())
+            second = table.locate(int(np.flatnonzero(nodes == node)[1]))
+            raise SignaError(
+                f"{second} repeats the id {self.id_of(node)!r} in column {key.name}. Keep one row "
+                "for each node, or name the right id column with --id."
+            )
+        return nodes

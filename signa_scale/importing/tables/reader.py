@@ -1,0 +1,217 @@
+"""From edge, node, feature and label tables to a `GraphSource`."""
+
+import codecs
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from signa_scale.errors import SignaError
+from signa_scale.files import Array
+from signa_scale.graph import Role
+from signa_scale.importing.options import TableOptions
+from signa_scale.importing.source import GraphSource
+from signa_scale.importing.tables.features import FeatureMatrix, choose_columns, match_columns
+from signa_scale.importing.tables.keys import Key, edge_keys, node_key
+from signa_scale.importing.tables.long import json_as_parquet, long_columns
+from signa_scale.importing.tables.numbering import Numbering
+from signa_scale.importing.tables.roles import Encoder, Place, Roles, spread_over_nodes
+from signa_scale.importing.tables.table import Database, Table, listing
+from signa_scale.schema import Schema
+
+
+class TableReader:
+    """`sources` pairs each table with its role: edges, nodes, features or labels."""
+
+    def __init__(
+        self,
+        sources: Sequence[tuple[str, Any]],
+        options: TableOptions,
+        scratch: Path,
+        like: Schema | None,
+    ) -> None:
+        """With `like`, the features are those of an earlier graph: its columns and categories."""
+        try:
+            codecs.lookup(options.encoding)
+        except LookupError:
+            raise SignaError(f"There is no encoding named {options.encoding}.") from None
+        self._options, self._database = options, Database(scratch)
+        self.notes: list[str] = []
+        tables = [self._open(role, source) for role, source in sources]
+        edges = next((table for table in tables if table.role == "edges"), None)
+        self._like, earlier = like if like and like.columns else None, like or Schema()
+        if earlier.kinds:
+            self._options = options = replace(options, bipartite=True)
+        self._ends = edge_keys(edges, _as_before(options, edges, earlier)) if edges else None
+        self._end_names = [end.name for end in self._ends] if self._ends else earlier.edge_columns
+        keys = [
+            node_key(t, self._end_names, _as_before(options, t, earlier))
+            for t in tables
+            if t is not edges
+        ]
+        self._long = [key for key in keys if key.table.role != "labels" and long_columns(key.table)]
+        self._wide = [key for key in keys if key not in self._long]
+
+    def close(self) -> None:
+        self._database.connection.close()
+
+    def _open(self, role: str, source: Any) -> Table:
+        if not (isinstance(source, Path) and ".json" in map(str.lower, source.suffixes[-2:])):
+            return Table(self._database, source, role, self._options)
+        if role in ("edges", "labels"):
+            raise SignaError(
+                f"{source}: JSON is read for features only. Give the {role} as CSV or Parquet."
+            )
+        copy = self._database.scratch / f"{self._database.new_name()}.parquet"
+        table = Table(
+            self._database,
+            json_as_parquet(source, copy, self._options.encoding),
+            "json",
+            self._options,
+        )
+        table.name = str(source)
+        return table
+
+    def read(self) -> GraphSource:
+        roles, like = Roles(self._wide, self._options), self._like
+        if like:
+            chosen = match_columns(self._wide, like)
+            uses = roles.reserved() | dict.fromkeys(chosen, "features")
+        else:
+            chosen, uses = choose_columns(self._wide, roles)
+        numbering = self._number(roles.graph_id)
+        nodes_of = {key.table: numbering.of_rows(key) for key in self._wide}
+
+        def spread(place: Place, encode: Encoder) -> Array:
+            return spread_over_nodes(place, encode, nodes_of[place.table], numbering.num_nodes)
+
+        (labels, class_names), splits = roles.read_labels(spread), roles.read_split(spread)
+        trains = None if splits is None else splits[:, 0] == Role.TRAIN
+        matrix = FeatureMatrix(chosen, self._long, nodes_of, numbering, trains, like)
+        self._describe(uses, nodes_of, matrix)
+        keys = [*(self._ends or ()), *self._wide]
+        schema = Schema(
+            columns=matrix.columns if matrix.width else [],
+            class_names=class_names,
+            integer_ids=numbering.are_integers
+            and not all(key.is_typed_text for key in keys or self._long),
+            id_columns=[key.name for key in self._wide],
+            edge_columns=self._end_names,
+            kinds=self._end_names if self._options.bipartite else [],
+            num_first_kind=numbering.num_first_side if self._options.bipartite else 0,
+        )
+        return GraphSource(
+            numbering.num_nodes,
+            self._edges(numbering),
+            matrix.chunks() if matrix.width else None,
+            labels,
+            splits,
+            numbering.graph_ptr() if roles.graph_id else None,
+            ids=numbering.ids(),
+            schema=schema,
+            notes=self.notes,
+        )
+
+    def _number(self, graph_id: Place | None) -> Numbering:
+        """Node tables say which nodes there are. A side without one has every id that is mentioned."""
+        every, policy = [*(self._ends or ()), *self._wide, *self._long], self._options.unknown_ids
+        lists = [key for key in self._wide if key.table.role != "labels"]
+        listed_sides = set() if policy == "keep" else {key.side for key in lists}
+        keys = [key for key in every if key in lists or key.side not in listed_sides]
+        graphs = None
+        if graph_id:
+            if self._options.bipartite:
+                raise SignaError("A bipartite graph cannot also have a graph-id column.")
+            graphs = next(key for key in self._wide if key.table is graph_id.table), graph_id.column
+        numbering = Numbering(self._database, keys, graphs, drop_unknown=policy == "drop")
+        if self._ends:
+            self._check_edges_fit(self._ends, numbering, [] if policy == "keep" else keys)
+        return numbering
+
+    def _check_edges_fit(
+        self, ends: tuple[Key, Key], numbering: Numbering, keys: list[Key]
+    ) -> None:
+        table = ends[0].table
+        if table.dialect and table.dialect.has_header and self._options.header is None:
+            if all(numbering.has(end.name) for end in ends):
+                raise SignaError(
+                    f"The header of {table.name} ({ends[0].name}, {ends[1].name}) also occurs as node ids. "
+                    "Delete any repeat of it, or pass --header or --no-header."
+                )
+        # Where no node table vouches for the ids, another file's may be of a different scheme.
+        for key in keys:
+            if key.table is not table and (
+                end := next((e for e in ends if e in keys and e.side == key.side), None)
+            ):
+                mentioned = " UNION ".join(
+                    f"SELECT {e.sql} FROM {table.view}" for e in ends if e.side == end.side
+                )
+                if not key.table.rows(
+                    f"SELECT 1 FROM {key.table.view} WHERE {key.sql} IN ({mentioned}) LIMIT 1"
+                ):
+                    raise SignaError(
+                        f"No id in column {key.name} of {key.table.name} occurs in {table.name}. Name the "
+                        "right column with --id, or pass --unknown-ids keep."
+                    )
+
+    def _edges(self, numbering: Numbering) -> Iterator[Array]:
+        if self._ends:
+            yield from numbering.edges(self._ends)
+        if numbering.num_dropped:
+            self.notes.append(f"Dropped {numbering.num_dropped:,} rows with unknown ids.")
+
+    def _describe(
+        self, uses: dict[Place, str], nodes_of: dict[Table, Array], matrix: FeatureMatrix
+    ) -> None:
+        if self._ends:
+            table, used = self._ends[0].table, [end.column for end in self._ends]
+            self.notes += [_heading(table), f"  ends, direction ignored: {table.listing(used)}"]
+            if others := [n for n in range(len(table.columns)) if n not in used]:
+                self.notes.append(
+                    f"  ignored (weights and times are not used): {table.listing(others)}"
+                )
+        for key in self._wide:
+            table = key.table
+            self.notes += [
+                f"{_heading(table)}, {len(nodes_of[table]):,} rows",
+                f"  id: {table.listing([key.column])}",
+            ]
+            by_use: dict[str, list[int]] = {}
+            for n in range(len(table.columns)):
+                if n != key.column:
+                    by_use.setdefault(uses.get(Place(table, n), "ignored"), []).append(n)
+            self.notes += [f"  {use}: {table.listing(columns)}" for use, columns in by_use.items()]
+        for key, column in zip(
+            self._long, matrix.columns[len(matrix.columns) - len(self._long) :], strict=True
+        ):
+            self.notes += [_heading(key.table), f"  features: {column.width:,} feature ids"]
+        if gaps := [f"{c.name} {c.num_missing:,}" for c in matrix.columns if c.num_missing]:
+            self.notes.append(
+                f"Missing values (numbers get the mean, others nothing): {listing(gaps)}."
+            )
+        if matrix.num_unseen:
+            self.notes.append(
+                f"Ignored {matrix.num_unseen:,} categories or feature ids that training never saw."
+            )
+
+
+def _as_before(options: TableOptions, table: Table, earlier: Schema) -> TableOptions:
+    """The id columns of an earlier graph's tables, where this table has them and no flag differs."""
+    if table.role != "edges":
+        known = [name for name in earlier.id_columns if name in table.columns]
+        return replace(options, id=options.id or next(iter(known), None))
+    if options.source or not earlier.edge_columns or set(earlier.edge_columns) - set(table.columns):
+        return options
+    source, target = earlier.edge_columns
+    return replace(options, source=source, target=target, bipartite=bool(earlier.kinds))
+
+
+def _heading(table: Table) -> str:
+    if table.dialect is None:
+        return f"Read {table.name}"
+    delimiter = {" ": "white space", "\t": "tabs"}.get(
+        table.dialect.delimiter, repr(table.dialect.delimiter)
+    )
+    header = "a header" if table.dialect.has_header else "no header"
+    decimal = ", decimal commas" if table.dialect.decimal == "," else ""
+    return f"Read {table.name}: split at {delimiter}{decimal}, {header}, data from line {table.dialect.lines_before_data + 1}"

@@ -1,0 +1,120 @@
+"""Results as tables of text, for the terminal and for the page."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from signa_scale.reporting.published import PUBLISHED, Published
+
+PROBED = {"probe": "trained", "untrained": "untrained", "raw": "raw features"}
+TABLE_TITLES = {
+    2: "Table 2: transductive node classification",
+    4: "Table 4: inductive, one graph",
+    5: "Table 5: inductive, several graphs",
+}
+
+
+class TextTable(NamedTuple):
+    title: str
+    rows: list[list[str]]  # the header first
+
+    def __str__(self) -> str:
+        widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
+        lines = (
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+            for row in self.rows
+        )
+        return "\n".join([self.title, *lines])
+
+
+def _percent(value: float | None, spread: float = 0.0) -> str:
+    if value is None:
+        return ""
+    return f"{100 * value:.2f}" + (f" ± {100 * spread:.2f}" if spread else "")
+
+
+def _fraction(value: float | None) -> str:
+    return "" if value is None else f"{value:.4f}"
+
+
+def score_tables(scores: Mapping[str, Any], paper: Published | None = None) -> list[TextTable]:
+    tables = []
+    if probed := {title: scores[key] for key, title in PROBED.items() if key in scores}:
+        first = next(iter(probed.values()))
+        rows = [["", "test micro-F1", "macro-F1", "validation", "ROC-AUC"]]
+        for title, score in probed.items():
+            others = (
+                _percent(score[key]) for key in ("macro_f1", "validation_micro_f1", "roc_auc")
+            )
+            rows.append([title, _percent(score["micro_f1"], score["micro_f1_std"]), *others])
+        if paper:
+            rows.append(["published", _percent(paper.micro_f1, paper.micro_f1_std), "", "", ""])
+        title = f"Linear probe at step {scores['step']:,}; splits: {first['num_splits']}, {first['split']}"
+        tables.append(
+            TextTable(title, [row[: 4 if first["roc_auc"] is None else 5] for row in rows])
+        )
+    if clustering := scores.get("clustering"):
+        rows = [
+            ["", "NMI", "homogeneity"],
+            ["trained", _fraction(clustering["nmi"]), _fraction(clustering["homogeneity"])],
+        ]
+        if paper and paper.nmi:
+            rows.append(["published", _fraction(paper.nmi), _fraction(paper.homogeneity)])
+        tables.append(TextTable(f"k-means into {clustering['clusters']} clusters", rows))
+    return [*tables, _geometry_table(scores["geometry"])]
+
+
+def _geometry_table(geometry: Mapping[str, Any]) -> TextTable:
+    title = "Without labels"
+    if geometry["collapsed"]:
+        title += ": COLLAPSED. All nodes look alike; lower train.lr, or check the features"
+    rows = [
+        ["", "value"],
+        [f"effective rank, of {geometry['dim']:,}", f"{geometry['effective_rank']:.1f}"],
+        ["mean cosine of neighbours", _fraction(geometry["neighbor_cosine"])],
+        ["mean cosine of non-neighbours", _fraction(geometry["non_neighbor_cosine"])],
+        ["chance that neighbours are the closer pair", _fraction(geometry["neighbor_auc"])],
+    ]
+    return TextTable(title, rows)
+
+
+def sweep_table(rows: Sequence[Mapping[str, Any]]) -> TextTable:
+    keys = list(rows[0])[: list(rows[0]).index("validation_micro_f1")]
+    body = [
+        [
+            *(str(row[key]) for key in keys),
+            _percent(row["validation_micro_f1"]),
+            _percent(row["micro_f1"], row["micro_f1_std"]),
+            _percent(row["untrained_micro_f1"]),
+            f"{row['seconds']:.1f}",
+        ]
+        for row in rows
+    ]
+    header = [*keys, "validation", "test micro-F1", "untrained", "seconds"]
+    return TextTable(f"Ranked by validation micro-F1; seeds: {rows[0]['seeds']}", [header, *body])
+
+
+def reproduction_tables(results: Mapping[str, Mapping[str, Any] | None]) -> list[TextTable]:
+    tables = {
+        number: TextTable(title, [["", "published", "ours", "untrained"]])
+        for number, title in TABLE_TITLES.items()
+    }
+    tables[6] = TextTable(
+        "Table 6: clustering", [["", "published NMI", "ours", "published homogeneity", "ours"]]
+    )
+    for name, ours in results.items():
+        paper = PUBLISHED[name]
+        scores, nmi, homogeneity = ["data absent", ""], "data absent", "data absent"
+        if ours:
+            scores = [
+                _percent(ours["micro_f1"], ours["micro_f1_std"]),
+                _percent(ours["untrained_micro_f1"]),
+            ]
+            nmi, homogeneity = _fraction(ours.get("nmi")), _fraction(ours.get("homogeneity"))
+        tables[paper.table].rows.append(
+            [name, _percent(paper.micro_f1, paper.micro_f1_std), *scores]
+        )
+        if paper.nmi:
+            tables[6].rows.append(
+                [name, _fraction(paper.nmi), nmi, _fraction(paper.homogeneity), homogeneity]
+            )
+    return [table for table in tables.values() if len(table.rows) > 1]
