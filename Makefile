@@ -67,4 +67,5 @@ lint: $(INSTALLED)
 bench: $(INSTALLED) $(EXTENSIONS)
 	$(BIN)/python -m benchmarks.mlp_step
 	$(BIN)/python -m benchmarks.time_to_accuracy photo
+	$(BIN)/python -m benchmarks.encoders photo
 	.conda/bin/python -m benchmarks.gconv_step $(if $(FLICKR),$(call quote,$(FLICKR)))

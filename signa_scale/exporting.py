@@ -78,7 +78,7 @@ def export_embeddings(embeddings: Array, graph: Graph, path: Path) -> None:
 
 @contextmanager
 def ids_beside(matrix: Path, graph: Graph, overwrite: bool) -> Iterator[None]:
-    """Once `x.npy` has been written, list its rows' ids in `x.ids.csv`, unless they are 0 to N - 1."""
+    """Once `x.npy` is written, list its rows' ids in `x.ids.csv`, unless they are 0 to N - 1."""
     ids, path = NodeIds(graph), matrix.with_suffix(".ids.csv")
     if path.exists() and not overwrite:
         raise SignaError(f"{path} already exists. Pass --overwrite to replace it.")

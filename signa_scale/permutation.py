@@ -42,5 +42,5 @@ def _scramble(values: Array) -> Array:
     """The upper half of SplitMix64's output function."""
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    values >>= np.uint64(32)
-    return values
+    upper: Array = values >> np.uint64(32)
+    return upper

@@ -187,7 +187,7 @@ class Run:
 
     @property
     def weights_file(self) -> Path:
-        """The checkpoint that embeddings come from: the best if training validated, else the last."""
+        """What embeddings come from: the best checkpoint if training validated, else the last."""
         return self.best_file if self.best_file.exists() else self.checkpoint_file
 
     def scores(self) -> dict[str, Any]:

@@ -31,6 +31,7 @@ def values(graph):
         'id,v/1,"[1.5, 10]"/2,"[2.5, 20]"/3,"[3, 30]"',
         "id,v/1,1.5 10/2,2.5 20/3,3 30",
         "node,feature,value/1,0,1.5/1,1,10/2,1,20/2,0,2.5/3,0,3/3,1,30/3,1,30",
+        "node,feature,value,/1,0,1.5,/1,1,10,/2,1,20,/2,0,2.5,/3,0,3,/3,1,30,",
         '{"3": {"0": 3, "1": 30}, "1": {"0": 1.5, "1": 10}, "2": {"1": 20, "0": 2.5}}',
     ],
 )
@@ -105,6 +106,7 @@ def test_flags_choose_the_columns(read):
     ("cells", "names", "labels"),
     [
         ("b/a/", ["a", "b"], [1, 0, -1]),
+        ("é a/e\u0301\u00a0a/b", ["b", "é a"], [1, 1, 0]),
         ("1.0/0.0/NA", [], [1, 0, -1]),
         ("2/0/-1", [], [2, 0, -1]),
         ("1/-1/1", ["-1", "1"], [1, 0, 1]),
@@ -160,6 +162,8 @@ MANY = "/".join(f"{n},{n % 9}.5" for n in range(1, 30_000))
         ({"nodes": "id\ta/1\t1,200/2\t5/3\t7"}, "--decimal"),
         ({"nodes": "id,a/1,1/2,1,7/3,1"}, "Line 3 .* more cells"),
         ({"nodes": "id,v/1,[1 2]/2,[1 2 3]/3,[1 2]"}, "Line 3 .* 3 numbers in v"),
+        ({"nodes": "id,a,b/1,1,x/2,1,x/3,1,y/Total,3,"}, "Line 5 .* totals"),
+        ({"features": "node,feature,value/1,a,1/2,a,#REF!"}, "Line 3 .* not a number"),
         ({"nodes": "id,a,A/1,1,1"}, "two columns named A"),
         ({"nodes": "id,node_id/1,1"}, "candidates are id, node_id.*--id"),
         ({"nodes": "id,label,class/1,a,b"}, "candidates are label, class.*--label"),

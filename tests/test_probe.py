@@ -134,5 +134,5 @@ def test_roc_auc_is_scikit_learns(tmp_path):
 def test_rows_too_wide_for_a_covariance_get_the_same_score(tmp_path, monkeypatch):
     ours, _ = probe(tmp_path, *problem())
     whole = ours.scores(1)["micro_f1"]
-    monkeypatch.setattr("signa_scale.evaluation.logistic.MAX_COVARIANCE_WIDTH", 2)
+    monkeypatch.setattr("signa_scale.evaluation.logistic._covariance_pays", lambda *_: False)
     assert ours.scores(1)["micro_f1"] == pytest.approx(whole, abs=0.01)

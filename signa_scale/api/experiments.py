@@ -25,7 +25,7 @@ def _over_seeds(
     """Mean scores. The spread is over every split of every seed."""
     if not seeds:
         raise SignaError("Give at least one seed.")
-    results = []
+    results: list[dict[str, Any]] = []
     for seed in seeds:
         run = train(graph, folder / f"seed-{seed}", config, {"train.seed": seed}, resume=True)
         scores = run.scores()

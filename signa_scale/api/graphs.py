@@ -33,9 +33,9 @@ def import_graph(
 ) -> Graph:
     """Make the graph store `out` from a whole `graph`, a named `dataset`, or parts.
 
-    `graph` is a file, a folder, a PyG `Data` or a list of them. Each part is a file, a data frame or
-    an array; `edges` and `features` may also be SciPy matrices. `like` is a run whose columns and
-    categories to use. `options` are the fields of `TableOptions`, such as `label="category"`.
+    `graph` is a file, a folder, a PyG `Data` or a list of them. Each part is a file, a data frame
+    or an array; `edges` and `features` may also be SciPy matrices. `like` is a run whose columns
+    and categories to use. `options` are the fields of `TableOptions`, such as `label="category"`.
     """
     inputs = Inputs(graph, edges, nodes, features, labels)
     if unknown := set(options) - set(TableOptions.__dataclass_fields__):

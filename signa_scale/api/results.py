@@ -76,7 +76,7 @@ def similar(
     graph: Graph | PathLike | None = None,
     settings: Settings | None = None,
 ) -> list[dict[str, Any]]:
-    """For one id or several, the `k` nearest nodes: records of `query`, `rank`, `id` and `cosine`."""
+    """The `k` nodes nearest to each of `ids`, as records of `query`, `rank`, `id` and `cosine`."""
     import pyarrow as pa
 
     from signa_scale.evaluation.downstream import nearest

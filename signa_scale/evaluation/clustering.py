@@ -1,6 +1,6 @@
 """Streamed k-means on unit-length embeddings, scored against the labels as in Table 6."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,9 +31,9 @@ def _assign(x: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
     return nearest.values, nearest.indices
 
 
-def _lloyd(passes: Any, centres: Tensor, bar: Bar) -> Tensor:
+def _lloyd(passes: Callable[[], Iterable[Tensor]], centres: Tensor, bar: Bar) -> Tensor:
     """Refine every set of `centres` [sets, k, d] in shared passes, and return the tightest."""
-    before = torch.inf
+    before = torch.full_like(centres[:, 0, 0], torch.inf)
     for done in range(MAX_PASSES):
         sums, counts = (
             torch.zeros_like(centres, dtype=torch.float64),
@@ -50,7 +50,7 @@ def _lloyd(passes: Any, centres: Tensor, bar: Bar) -> Tensor:
         bar.update(done + 1)
         if (before - inertia <= TOLERANCE * inertia.abs()).all():
             break
-        before = inertia  # type: ignore[assignment]
+        before = inertia
     return centres[inertia.argmin()][None]
 
 

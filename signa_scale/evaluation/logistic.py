@@ -22,8 +22,6 @@ Passes = Callable[[], Iterable[tuple[Tensor, Tensor]]]
 
 MAX_PASSES_PER_COST = 100
 HISTORY = 8
-# Wider rows are preconditioned by the covariance's diagonal only.
-MAX_COVARIANCE_WIDTH = 4097
 # A class is solved when its objective is estimated to be within this share of the minimum.
 TOLERANCE = 1e-4
 
@@ -45,23 +43,29 @@ def _dot(left: Tensor, right: Tensor) -> Tensor:
     return product[:, None]
 
 
-def regularisation_path(data: Passes, costs: Sequence[float]) -> Iterator[Tensor]:
+def _covariance_pays(num_rows: int, width: int) -> bool:
+    """Its eigenvectors cost width³. Where that outweighs the passes saved, its diagonal is used."""
+    return width <= 2049 or (width <= 8193 and num_rows >= 4 * width)
+
+
+def regularisation_path(data: Passes, num_rows: int, costs: Sequence[float]) -> Iterator[Tensor]:
     """The weights [classes, d] for each C in the ascending `costs`."""
-    solver = _Solver(data)
+    solver = _Solver(data, num_rows)
     return (solver.minimise(cost) for cost in costs)
 
 
 class _Solver:
-    def __init__(self, data: Passes) -> None:
-        self._data = data
-        gram, self._num_rows, num_classes = torch.zeros(()), 0, 0
+    def __init__(self, data: Passes, num_rows: int) -> None:
+        self._data, self._num_rows = data, num_rows
+        gram, num_classes = torch.zeros(()), 0
         for x, targets in data():
-            is_wide = x.shape[1] > MAX_COVARIANCE_WIDTH
-            gram = gram + (x.square().sum(0) if is_wide else ops.affine(x.T, x))
-            self._num_rows, num_classes = self._num_rows + len(x), targets.shape[1]
+            is_full = _covariance_pays(num_rows, x.shape[1])
+            gram = gram + (ops.affine(x.T, x) if is_full else x.square().sum(0))
+            num_classes = targets.shape[1]
         spectrum, self._basis = gram, None
         if gram.ndim == 2:
-            spectrum, basis = torch.linalg.eigh(gram)
+            # In fp32, LAPACK can fail on the many equal eigenvalues that sparse rows give.
+            spectrum, basis = (part.float() for part in torch.linalg.eigh(gram.double()))
             self._basis = basis.contiguous()
         # Eigenvalues below this floor are rounding noise.
         self._spectrum = spectrum.clamp(min=1e-8 * spectrum.max())

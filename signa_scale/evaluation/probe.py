@@ -103,7 +103,9 @@ class Probe:
         x, y = as_tensor(map_array(x_file)), as_tensor(map_array(labels_file))
         x = x.to(self._runtime.home_for(x.nbytes))
         pieces = list(row_chunks(len(x), width + num_classes))
-        return regularisation_path(lambda: (self._ready(x[i], y[i]) for i in pieces), self._costs)
+        return regularisation_path(
+            lambda: (self._ready(x[i], y[i]) for i in pieces), len(x), self._costs
+        )
 
     def _part(self, split: Split, roles: Sequence[Role]) -> Iterator[tuple[Tensor, Tensor]]:
         is_empty = True

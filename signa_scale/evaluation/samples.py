@@ -80,7 +80,7 @@ def geometry(embeddings: Array, graph: Graph) -> dict[str, Any]:
         np.mean([np.sort(far).searchsorted(near, side) for side in ("left", "right")])
         if both
         else 0
-    )  # type: ignore[call-overload]
+    )
     return {
         "effective_rank": rank,
         "dim": embeddings.shape[1],

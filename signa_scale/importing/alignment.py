@@ -42,7 +42,7 @@ def needs_aligning(graph: Graph, trained: Schema, num_features: int) -> bool:
         )
     if not trained.columns and graph.num_features != num_features:
         raise SignaError(
-            f"{graph.path} has {graph.num_features:,} features, and the model takes {num_features:,}."
+            f"{graph.path} has {graph.num_features:,} features; the model takes {num_features:,}."
         )
     found = {(column.name.lower(), column.kind): column for column in new.columns}
     for column in trained.columns:

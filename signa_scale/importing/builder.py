@@ -84,8 +84,8 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
         folder.mkdir()
         edges = _EdgeTally(source.edges)
         structure = write_structure(folder, edges, graph_ptr)
-        rows = structural_features(structure) if source.features is None else source.features
-        features = write_features(folder, rows, num_nodes, options.feature_dtype)
+        x = structural_features(structure) if source.features is None else source.features
+        features = write_features(folder, x, num_nodes, options.feature_dtype)
         if source.ids is not None:
             from signa_scale.ids import write_ids
 

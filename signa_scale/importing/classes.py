@@ -49,7 +49,7 @@ class Classes(NamedTuple):
 
 
 def _guess_separator(values: list[str]) -> str | None:
-    """A mark separates labels if the pieces recur: `a|b` beside `a` or `b|c`, but not `Paris, TX`."""
+    """A comma separates labels only if the pieces recur: `a,b` beside `b`, but not `Paris, TX`."""
     plain = [value for value in values if not BRACKETED.fullmatch(value)]
     for mark in "|;,":
         pieces = Counter(piece.strip() for value in plain for piece in value.split(mark))

@@ -97,19 +97,9 @@ def open_source(
             raise SignaError(
                 "Nothing to import. Give --edges, --nodes, --dataset, or a file or folder."
             )
-        by_role = dict(parts)
-        if (
-            len(by_role) == len(parts)
-            and "nodes" not in by_role
-            and all(map(arrays.is_array, by_role.values()))
-        ):
-            if (
-                len(parts) > 1
-                or "edges" not in by_role
-                or sparse.issparse(_loaded(by_role["edges"]))
-            ):
-                yield arrays.read_arrays(**by_role)
-                return
+        if _are_numbered(parts):
+            yield arrays.read_arrays(**dict(parts))
+            return
         # DuckDB and Arrow are imported only where tables are read.
         from signa_scale.importing.tables.reader import TableReader
 
@@ -118,8 +108,14 @@ def open_source(
             yield reader.read()
 
 
-def _loaded(value: Any) -> Any:
-    return arrays.as_array(value) if isinstance(value, Path) else value
+def _are_numbered(parts: list[tuple[str, Any]]) -> bool:
+    """Whether these are arrays with a row for each node. In a lone list of pairs, they are ids."""
+    roles = [role for role, _ in parts]
+    if len(set(roles)) < len(roles) or "nodes" in roles:
+        return False
+    if not all(arrays.is_array(value) for _, value in parts):
+        return False
+    return roles != ["edges"] or sparse.issparse(arrays.as_array(parts[0][1]))
 
 
 def _read_whole(graph: Any, scratch: Path) -> GraphSource | None:

@@ -32,7 +32,7 @@ class FeatureScaler(nn.Module):
             self._fit_moments(passes())
 
     def _fit_robust(self, passes: Callable[[], Iterable[Features]]) -> None:
-        """Centre on the median; scale by the geometric mean of the distances from it that are not 0.
+        """Centre on the median; scale by the geometric mean of the non-zero distances from it.
 
         A 0/1 column keeps its scale however rare its ones, and no outlier sets a column's.
         """

@@ -68,7 +68,8 @@ class _Page:
         graph, state = self._graph, run.state()
         yield f"<h1>{escape(run.path.resolve().name)}</h1>"
         yield (
-            f"<p>{escape(graph.manifest.dataset or graph.path.resolve().name)}: {graph.num_nodes:,} nodes, "
+            f"<p>{escape(graph.manifest.dataset or graph.path.resolve().name)}: "
+            f"{graph.num_nodes:,} nodes, "
             f"{graph.num_edges:,} edges, {graph.num_features:,} features. "
             f"{state.step:,} updates in {state.seconds:,.1f} s.</p>"
         )
@@ -125,7 +126,8 @@ class _Page:
         )
         if self._has_classes:
             keys = (
-                f'<span class="key"><span style="color:{colour}">●</span> {escape(name)} ({mask.sum():,})</span>'
+                f'<span class="key"><span style="color:{colour}">●</span> '
+                f"{escape(name)} ({mask.sum():,})</span>"
                 for (name, mask), colour in zip(groups.items(), colours, strict=True)
             )
             yield f"<p>{' '.join(keys)}</p>"

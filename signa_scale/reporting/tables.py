@@ -48,7 +48,8 @@ def score_tables(scores: Mapping[str, Any], paper: Published | None = None) -> l
             rows.append([title, _percent(score["micro_f1"], score["micro_f1_std"]), *others])
         if paper:
             rows.append(["published", _percent(paper.micro_f1, paper.micro_f1_std), "", "", ""])
-        title = f"Linear probe at step {scores['step']:,}; splits: {first['num_splits']}, {first['split']}"
+        splits = f"{first['num_splits']}, {first['split']}"
+        title = f"Linear probe at step {scores['step']:,}; splits: {splits}"
         tables.append(
             TextTable(title, [row[: 4 if first["roc_auc"] is None else 5] for row in rows])
         )

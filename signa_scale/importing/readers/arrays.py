@@ -63,16 +63,11 @@ def edge_pairs(value: Any) -> Array:
         raise SignaError(
             f"Edges must have the shape [2, E] or [E, 2], or be a SciPy matrix, not {edges.shape}."
         )
-    if (
-        edges.shape == (2, 2)
-        and not isinstance(value, list | tuple)
-        and not hasattr(value, "detach")
-    ):
-        if edges[0, 1] != edges[1, 0]:
-            raise SignaError(
-                "A 2 × 2 array can list its edges by row or by column. Pass a list of pairs."
-            )
-    by_column = edges.shape[1] != 2 or (len(edges) == 2 and hasattr(value, "detach"))
+    # A 2 × 2 tensor is an edge_index and a list holds pairs, but an array could be either.
+    is_tensor, is_list = hasattr(value, "detach"), isinstance(value, list | tuple)
+    if edges.shape == (2, 2) and not (is_tensor or is_list) and edges[0, 1] != edges[1, 0]:
+        raise SignaError("A 2 × 2 array can list edges by row or by column. Pass a list of pairs.")
+    by_column = edges.shape[1] != 2 or (len(edges) == 2 and is_tensor)
     pairs: Array = edges.T if by_column else edges
     is_whole = pairs.dtype.kind == "f" and ((pairs % 1 == 0) & (abs(pairs) < 2**24)).all()
     return pairs.astype(np.int64) if is_whole else pairs
@@ -131,7 +126,7 @@ def _read_masks(num_nodes: int, masks: Sequence[Any]) -> Array | None:
     tables = [np.zeros(num_nodes, bool) if mask is None else as_array(mask) for mask in masks]
     # PyG keeps several splits as columns, and the archives of Platonov et al. as rows.
     tables = [np.atleast_2d(t.T if len(t) == num_nodes else t).astype(bool) for t in tables]
-    if any(table.shape[1] != num_nodes for table in tables):
+    if any(table.shape[1:] != (num_nodes,) for table in tables):
         raise SignaError(f"A mask must have an entry for each of the {num_nodes:,} nodes.")
     splits = zip(*np.broadcast_arrays(*tables), strict=True)
     return np.stack([split_roles(num_nodes, parts) for parts in splits], axis=1)

@@ -14,7 +14,12 @@ MAX_CATEGORIES = 10_000
 MAX_FEATURES = 262_144
 FEW_CATEGORIES = 20
 VECTOR_SEPARATORS = r"[\s,;|]+"
-DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{2,4}\b")
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE = re.compile(
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d"
+    rf"|(\d\d?[ -]{MONTH}|{MONTH}\.? \d\d?),?[ -]\d\d",
+    re.IGNORECASE,
+)
 # A number with something round it or in it: $5, 12%, (3), 1,234.5, 1 234.
 DRESSED_NUMBER = re.compile(r"[-+−(']?[$€£¥]?\s?[-+−]?\d[\d.,'’\s]*\s?[%$€£)-]?")  # noqa: RUF001
 
@@ -24,8 +29,12 @@ class Dropped(NamedTuple):
 
 
 def category_sql(table: Table, column: int) -> str:
-    """Spellings that differ by where the table came from are made one: True and true, 3.0 and 3."""
-    text = rf"regexp_replace({table.text(column)}, '^(-?\d+)\.0+$', '\1')"
+    """Spellings that differ only by the program that wrote them are made one.
+
+    Those are True and true, 3.0 and 3, kinds of white space, and Unicode's two ways with accents.
+    """
+    text = rf"regexp_replace(nfc_normalize({table.text(column)}), '[\s\x{{a0}}]+', ' ', 'g')"
+    text = rf"regexp_replace({text}, '^(-?\d+)\.0+$', '\1')"
     return f"CASE WHEN lower({text}) IN ('true', 'false') THEN lower({text}) ELSE {text} END"
 
 
@@ -75,11 +84,10 @@ def _numbers(table: Table, column: int, is_chosen: bool) -> Column | Dropped:
     )
     if may_number and not is_chosen:
         values = f"SELECT TRY_CAST(c{column} AS HUGEINT) AS n FROM {table.view}"
-        if table.rows(
-            f"SELECT count(*) > {FEW_CATEGORIES} AND max(n) - min(n) + 1 = count(*) FROM ({values})"
-        )[0][0]:
-            if table.rows(f"SELECT count(DISTINCT n) = count(*) FROM ({values})")[0][0]:
-                return Dropped("id-like")
+        spans = f"count(*) > {FEW_CATEGORIES} AND max(n) - min(n) + 1 = count(*)"
+        tests = (spans, "count(DISTINCT n) = count(*)")
+        if all(table.rows(f"SELECT {test} FROM ({values})")[0][0] for test in tests):
+            return Dropped("id-like")
     return Column(name=table.columns[column], kind="number", means=[0])
 
 
@@ -113,8 +121,8 @@ def _is_numeric(table: Table, column: int, sample: list[str]) -> bool:
 def _categories(table: Table, column: int, is_chosen: bool) -> Column | Dropped:
     name = table.columns[column]
     counted = (
-        f"SELECT {category_sql(table, column)} AS value, count(*) AS n FROM {table.view} GROUP BY 1 "
-        "HAVING NOT list_contains(?, value)"
+        f"SELECT {category_sql(table, column)} AS value, count(*) AS n FROM {table.view} "
+        "GROUP BY 1 HAVING NOT list_contains(?, value)"
     )
     totals = f"SELECT value, count(*) OVER (), sum(n) OVER () FROM ({counted}) ORDER BY 1"
     rows = table.rows(f"{totals} LIMIT {MAX_CATEGORIES}", list(MISSING))

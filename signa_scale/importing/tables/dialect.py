@@ -137,8 +137,8 @@ def _skip_title(rows: list[Row], name: str, is_named: Callable[[Sequence[str]], 
             )
     if filled[0] < 2 and not is_number(rows[0].cells[0]) and 2 * support >= len(rows):
         raise SignaError(
-            f"Line {rows[0].line} of {name} ({rows[0].cells[0][:40]}) looks like a title, or like a "
-            "row with cells missing. Delete or complete it."
+            f"Line {rows[0].line} of {name} ({rows[0].cells[0][:40]}) looks like a title, or "
+            "like a row with cells missing. Delete or complete it."
         )
     return rows
 

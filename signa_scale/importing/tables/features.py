@@ -99,7 +99,8 @@ class FeatureMatrix:
         known = [column for column in like.columns if column.kind == "ids"] if like else []
         if like and len(known) != len(long_keys):
             raise SignaError(
-                f"The model was trained with {len(known)} file(s) of feature ids, and the new graph has {len(long_keys)}."
+                f"The model was trained with {len(known)} file(s) of feature ids, "
+                f"and the new graph has {len(long_keys)}."
             )
         for n, key in enumerate(long_keys):
             self._parts.append(
@@ -113,6 +114,9 @@ class FeatureMatrix:
         ]
         self.columns = [columns_read[n] for n in self._order]
         self.width = sum(column.width for column in self.columns)
+        self.nodes_with_ids = [
+            part.num_nodes for part in self._parts if isinstance(part, LongFeatures)
+        ]
         self.num_unseen = sum(part.num_unseen for part in self._parts)
 
     def chunks(self) -> Iterator[Any]:

@@ -10,6 +10,7 @@ from signa_scale.importing.tables import names
 from signa_scale.importing.tables.table import FLOATS, INTEGERS, Table
 
 WRITTEN_FLOAT = r"-?\d+\.0+|-?\d(\.\d+)?e\+\d+"
+TOTALS = ("Total", "TOTAL", "Totals", "Grand Total", "Sum")
 
 
 class Key(NamedTuple):
@@ -33,6 +34,13 @@ class Key(NamedTuple):
         kind = self.table.types[self.column]
         return self.table.dialect is None and not (INTEGERS.match(kind) or FLOATS.match(kind))
 
+    def refuse_total(self) -> None:
+        """A spreadsheet's last row, with `Total` for an id and gaps between its sums."""
+        cells = ", ".join(f"c{n}" for n in range(min(len(self.table.columns), 50)))
+        is_total = f"{self.sql} IN {TOTALS} AND list_count([{cells}]) < len([{cells}])"
+        if self.table.dialect and (found := self.table.first_where(is_total, "1")):
+            raise SignaError(f"{found[0]} looks like a row of totals, not a node. Delete it.")
+
     def refuse_empty(self) -> None:
         if found := self.table.first_where(f"coalesce({self.sql}, '') = ''", "1"):
             raise SignaError(
@@ -44,7 +52,8 @@ def _as_text(table: Table, column: int) -> str:
     cell, kind = f"c{column}", table.types[column]
     if table.dialect is not None:
         # The test spares most ids the cost of trimming.
-        cell = f"CASE WHEN {cell} < '!' OR suffix({cell}, ' ') THEN {table.text(column)} ELSE {cell} END"
+        is_padded = f"{cell} < '!' OR suffix({cell}, ' ') OR suffix({cell}, '\u00a0')"
+        cell = f"CASE WHEN {is_padded} THEN {table.text(column)} ELSE {cell} END"
         if _holds_written_floats(table, column, cell):
             return _whole_number(table, column, f"({cell})::DOUBLE", 53)
         return cell
@@ -71,9 +80,9 @@ def _whole_number(table: Table, column: int, number: str, bits: int) -> str:
         f"{number} <> floor({number}) OR abs({number}) >= {2**bits}", number
     ):
         raise SignaError(
-            f"{found[0]} has the id {found[1]} in the floating-point column {table.columns[column]}. "
-            f"Such ids must be whole and below 2^{bits}, past which they lose digits. Export the "
-            "column as integers or as text."
+            f"{found[0]} has the id {found[1]} in the floating-point column "
+            f"{table.columns[column]}. Such ids must be whole and below 2^{bits}, past which they "
+            "lose digits. Export the column as integers or as text."
         )
     return f"{number}::BIGINT::VARCHAR"
 
@@ -101,7 +110,8 @@ def edge_keys(table: Table, options: TableOptions) -> tuple[Key, Key]:
         and kinds[0] != kinds[1]
     ):
         raise SignaError(
-            f"In {table.name}, {table.listing(ends).replace(', ', ' and ')} seem to name different kinds of node. "
+            f"In {table.name}, {table.columns[ends[0]]} and {table.columns[ends[1]]} seem to name "
+            "different kinds of node. "
             "Pass --bipartite if an id in one is not the same node as that id in the other, or "
             "--no-bipartite if it is."
         )

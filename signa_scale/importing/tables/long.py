@@ -14,6 +14,7 @@ from scipy import sparse
 
 from signa_scale.errors import SignaError
 from signa_scale.files import ArrayWriter, map_array
+from signa_scale.importing.classes import MISSING
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.columns import MAX_FEATURES, category_sql, too_wide
 from signa_scale.importing.tables.keys import Key
@@ -26,26 +27,19 @@ NAME = "feature ids"
 JSON_SCHEMA = pa.schema({"id": pa.string(), "feature": pa.string(), "value": pa.float64()})
 
 
-def long_columns(table: Table) -> tuple[int, int | None] | None:
+def long_columns(key: Key) -> tuple[int, int | None] | None:
     """The feature-id and value columns, if the table is in long form."""
+    table = key.table
     features, values = table.named(names.FEATURE_IDS), table.named(names.FEATURE_VALUES)
-    if len(features) != 1 or len(table.columns) != 2 + len(values) or len(values) > 1:
+    if len(features) != 1 or len(values) > 1 or key.column in features:
         return None
-    # `id,feature` with measurements in it is one numeric column.
-    is_id = names.is_id_like(table.columns[features[0]])
-    return (
-        (features[0], next(iter(values), None))
-        if values or is_id or _repeats_ids(table, features[0])
-        else None
-    )
-
-
-def _repeats_ids(table: Table, feature: int) -> bool:
-    return bool(
-        table.rows(
-            f"SELECT 1 FROM {table.view} GROUP BY c{1 - feature} HAVING count(*) > 1 LIMIT 1"
-        )
-    )
+    is_plain = len(table.columns) == 2 + len(values)
+    is_clear = is_plain and (values or names.is_id_like(table.columns[features[0]]))
+    # Otherwise `feature` may be an ordinary column; but an ordinary table repeats no node.
+    repeats = f"SELECT 1 FROM {table.view} GROUP BY c{key.column} HAVING count(*) > 1 LIMIT 1"
+    if is_clear or ((is_plain or values) and table.rows(repeats)):
+        return features[0], next(iter(values), None)
+    return None
 
 
 def json_as_parquet(path: Path, out: Path, encoding: str) -> Path:
@@ -83,8 +77,20 @@ def _entries(node: str, features: Any, path: Path) -> Iterator[tuple[str, str | 
             f"In {path}, node {node} has {str(features)[:40]}. Each node takes a list of feature "
             "ids or a map from feature id to number; put vectors of numbers in a table."
         )
-    # A node without features is still a node.
-    yield from [(node, str(name), value) for name, value in features.items()] or [(node, None, 0)]
+    yield from ((node, str(name), value) for name, value in features.items())
+    if not features:
+        yield node, None, 0  # It is still a node.
+
+
+def _check_numbers(table: Table, column: int) -> None:
+    text = table.text(column)
+    fails = f"try({table.number(column)}) IS NULL AND NOT list_contains(?, {text})"
+    if table.types[column] == "VARCHAR" and (
+        found := table.first_where(fails, text, list(MISSING))
+    ):
+        raise SignaError(
+            f"{found[0]} has {found[1]!r} in {table.columns[column]}, which is not a number."
+        )
 
 
 class LongFeatures:
@@ -92,7 +98,9 @@ class LongFeatures:
 
     def __init__(self, key: Key, numbering: Numbering, known: Column | None, name: str) -> None:
         table = key.table
-        feature, value = long_columns(table) or (0, None)
+        feature, value = long_columns(key) or (0, None)
+        if value is not None:
+            _check_numbers(table, value)
         rows, entries = table.rows, table.database.new_name()
         number = "1.0::DOUBLE" if value is None else table.number(value)
         selected = [category_sql(table, feature), number]
@@ -110,7 +118,8 @@ class LongFeatures:
         table.database.connection.register(f"{entries}_places", places)
         unseen = f"SELECT count(*) FROM {entries} ANTI JOIN {entries}_places USING (feature)"
         self.num_unseen = rows(unseen)[0][0]
-        ordered = f"SELECT DISTINCT node, place, value FROM {entries} JOIN {entries}_places USING (feature) ORDER BY 1, 2"
+        placed = f"{entries} JOIN {entries}_places USING (feature)"
+        ordered = f"SELECT DISTINCT node, place, value FROM {placed} ORDER BY 1, 2"
         paths = [table.database.scratch / f"{entries}-{part}.npy" for part in range(3)]
         with ExitStack() as stack:
             writers = [
@@ -121,13 +130,14 @@ class LongFeatures:
                 for writer, cells in zip(writers, batch.columns, strict=True):
                     writer.append(cells.to_numpy())
         self._nodes, self._places, self._values = map(map_array, paths)
+        (self.num_nodes,) = rows(f"SELECT count(DISTINCT node) FROM {entries}")[0]
         rows(f"DROP TABLE {entries}")
 
     @staticmethod
     def _check(table: Table, entries: str, numbering: Numbering) -> None:
         faulty = "min(value) <> max(value) OR max(abs(value)) > 3.4e38"
-        query = f"SELECT node, feature, min(value), max(value) FROM {entries} GROUP BY 1, 2 HAVING {faulty}"
-        for node, feature, low, high in table.rows(f"{query} ORDER BY 1 LIMIT 1"):
+        query = f"SELECT node, feature, min(value), max(value) FROM {entries} GROUP BY 1, 2"
+        for node, feature, low, high in table.rows(f"{query} HAVING {faulty} ORDER BY 1 LIMIT 1"):
             values = f"the value {high}" if low == high else f"the values {low} and {high}"
             raise SignaError(
                 f"{table.name} gives feature {feature} of node {numbering.id_of(node)} {values}. "

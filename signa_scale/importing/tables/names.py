@@ -52,7 +52,8 @@ def edge_ends(names: Sequence[str]) -> list[tuple[int, int]]:
     Numbered or lettered names count only if nothing clearer is there.
     """
     kinds = [kind_of(name) for name in names[:100]]
-    clear, vague = [], []
+    clear: list[tuple[int, int]] = []
+    vague: list[tuple[int, int]] = []
     for first, second in ENDS:
         for i, kind in enumerate(kinds):
             partner = tuple(second if word == first else word for word in kind)

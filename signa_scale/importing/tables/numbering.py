@@ -53,8 +53,8 @@ class Numbering:
         graph = "0"
         if graphs:
             key, column = graphs
-            members = f"SELECT {key.sql} AS id, min({key.table.text(column)}) AS graph FROM {key.table.view} GROUP BY 1"
-            key.table.rows(f"CREATE TABLE graphs AS {members}")
+            members = f"SELECT {key.sql}, min({key.table.text(column)}) FROM {key.table.view}"
+            key.table.rows(f"CREATE TABLE graphs(id, graph) AS {members} GROUP BY 1")
             nodes = f"{nodes} LEFT JOIN graphs USING (id)"
             graph = "dense_rank() OVER (ORDER BY TRY_CAST(graph AS DOUBLE), graph)"
             if lost := rows(f"SELECT id FROM {nodes} WHERE coalesce(graph, '') = '' LIMIT 1"):
@@ -62,7 +62,8 @@ class Numbering:
         order = "id::BIGINT" if self.are_integers else "id"
         # A row's rowid is its node number.
         rows(
-            f"CREATE TABLE nodes AS SELECT side, {graph} AS part, id FROM {nodes} ORDER BY 1, 2, {order}"
+            f"CREATE TABLE nodes AS SELECT side, {graph} AS part, id FROM {nodes} "
+            f"ORDER BY 1, 2, {order}"
         )
         rows("DROP TABLE found")
         counts = (
@@ -73,7 +74,8 @@ class Numbering:
             raise SignaError("The tables have no rows.")
         self._hashes_are_unique = num_hashes == self.num_nodes
         rows(
-            f"CREATE TABLE numbers AS SELECT {self._digest('id', 'side')} AS digest, rowid::INTEGER AS node FROM nodes"
+            f"CREATE TABLE numbers AS SELECT {self._digest('id', 'side')} AS digest, "
+            "rowid::INTEGER AS node FROM nodes"
         )
 
     def _digest(self, id_sql: str, side: int | str) -> str:
@@ -95,6 +97,12 @@ class Numbering:
     def id_of(self, node: int) -> str:
         return str(self._database.rows("SELECT id FROM nodes WHERE rowid = ?", int(node))[0][0])
 
+    def strays(self) -> list[str]:
+        """The few ids, if any, that are not integers when all the rest are: `NaN`, `#N/A`."""
+        query = "SELECT id FROM nodes WHERE NOT regexp_full_match(id, '-?[0-9]+') LIMIT 6"
+        found = [] if self.are_integers else [node_id for (node_id,) in self._database.rows(query)]
+        return found if len(found) <= min(5, self.num_nodes // 10) else []
+
     def has(self, node_id: str) -> bool:
         return bool(self._database.rows("SELECT 1 FROM nodes WHERE id = ? LIMIT 1", node_id))
 
@@ -105,7 +113,8 @@ class Numbering:
             f"LEFT JOIN numbers n{i} ON n{i}.digest = {self._digest(key.sql, key.side)}"
             for i, key in enumerate(keys)
         ]
-        return f"SELECT {', '.join([*numbers, *others])} FROM {source or keys[0].table.view} {' '.join(joins)}"
+        tables = " ".join([source or keys[0].table.view, *joins])
+        return f"SELECT {', '.join([*numbers, *others])} FROM {tables}"
 
     def account_for_unknown(self, count: int, keys: Sequence[Key]) -> None:
         """Rows with an unknown id are an error, unless the user chose to drop them."""

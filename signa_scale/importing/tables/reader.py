@@ -11,8 +11,9 @@ from signa_scale.files import Array
 from signa_scale.graph import Role
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.source import GraphSource
+from signa_scale.importing.tables import summary
 from signa_scale.importing.tables.features import FeatureMatrix, choose_columns, match_columns
-from signa_scale.importing.tables.keys import Key, edge_keys, node_key
+from signa_scale.importing.tables.keys import TOTALS, Key, edge_keys, node_key
 from signa_scale.importing.tables.long import json_as_parquet, long_columns
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.roles import Encoder, Place, Roles, spread_over_nodes
@@ -49,7 +50,7 @@ class TableReader:
             for t in tables
             if t is not edges
         ]
-        self._long = [key for key in keys if key.table.role != "labels" and long_columns(key.table)]
+        self._long = [key for key in keys if key.table.role != "labels" and long_columns(key)]
         self._wide = [key for key in keys if key not in self._long]
 
     def close(self) -> None:
@@ -88,7 +89,15 @@ class TableReader:
         (labels, class_names), splits = roles.read_labels(spread), roles.read_split(spread)
         trains = None if splits is None else splits[:, 0] == Role.TRAIN
         matrix = FeatureMatrix(chosen, self._long, nodes_of, numbering, trains, like)
-        self._describe(uses, nodes_of, matrix)
+        self.notes += summary.describe_edges(self._ends) if self._ends else ()
+        for key in self._wide:
+            self.notes += summary.describe_nodes(
+                key, uses, len(nodes_of[key.table]), numbering.num_nodes
+            )
+        self.notes += summary.describe_features(matrix, self._long, numbering.num_nodes)
+        self.notes += [f"Classes: {listing(class_names)}."] if class_names else []
+        if strays := numbering.strays():
+            self.notes.append(f"The ids are integers but for {listing(strays)}, kept as nodes.")
         keys = [*(self._ends or ()), *self._wide]
         schema = Schema(
             columns=matrix.columns if matrix.width else [],
@@ -113,7 +122,7 @@ class TableReader:
         )
 
     def _number(self, graph_id: Place | None) -> Numbering:
-        """Node tables say which nodes there are. A side without one has every id that is mentioned."""
+        """Node tables say which nodes there are. Without one, every id mentioned is a node."""
         every, policy = [*(self._ends or ()), *self._wide, *self._long], self._options.unknown_ids
         lists = [key for key in self._wide if key.table.role != "labels"]
         listed_sides = set() if policy == "keep" else {key.side for key in lists}
@@ -124,35 +133,24 @@ class TableReader:
                 raise SignaError("A bipartite graph cannot also have a graph-id column.")
             graphs = next(key for key in self._wide if key.table is graph_id.table), graph_id.column
         numbering = Numbering(self._database, keys, graphs, drop_unknown=policy == "drop")
+        if any(map(numbering.has, TOTALS)):
+            for key in every:
+                key.refuse_total()
         if self._ends:
-            self._check_edges_fit(self._ends, numbering, [] if policy == "keep" else keys)
+            self._check_header(self._ends, numbering)
+            for key in (*self._wide, *self._long) if policy != "keep" else ():
+                if key.side not in listed_sides:
+                    _check_overlap(key, self._ends)
         return numbering
 
-    def _check_edges_fit(
-        self, ends: tuple[Key, Key], numbering: Numbering, keys: list[Key]
-    ) -> None:
+    def _check_header(self, ends: tuple[Key, Key], numbering: Numbering) -> None:
         table = ends[0].table
-        if table.dialect and table.dialect.has_header and self._options.header is None:
-            if all(numbering.has(end.name) for end in ends):
-                raise SignaError(
-                    f"The header of {table.name} ({ends[0].name}, {ends[1].name}) also occurs as node ids. "
-                    "Delete any repeat of it, or pass --header or --no-header."
-                )
-        # Where no node table vouches for the ids, another file's may be of a different scheme.
-        for key in keys:
-            if key.table is not table and (
-                end := next((e for e in ends if e in keys and e.side == key.side), None)
-            ):
-                mentioned = " UNION ".join(
-                    f"SELECT {e.sql} FROM {table.view}" for e in ends if e.side == end.side
-                )
-                if not key.table.rows(
-                    f"SELECT 1 FROM {key.table.view} WHERE {key.sql} IN ({mentioned}) LIMIT 1"
-                ):
-                    raise SignaError(
-                        f"No id in column {key.name} of {key.table.name} occurs in {table.name}. Name the "
-                        "right column with --id, or pass --unknown-ids keep."
-                    )
+        is_guessed = table.dialect and table.dialect.has_header and self._options.header is None
+        if is_guessed and all(numbering.has(end.name) for end in ends):
+            raise SignaError(
+                f"The header of {table.name} ({ends[0].name}, {ends[1].name}) also occurs as node "
+                "ids. Delete any repeat of it, or pass --header or --no-header."
+            )
 
     def _edges(self, numbering: Numbering) -> Iterator[Array]:
         if self._ends:
@@ -160,43 +158,21 @@ class TableReader:
         if numbering.num_dropped:
             self.notes.append(f"Dropped {numbering.num_dropped:,} rows with unknown ids.")
 
-    def _describe(
-        self, uses: dict[Place, str], nodes_of: dict[Table, Array], matrix: FeatureMatrix
-    ) -> None:
-        if self._ends:
-            table, used = self._ends[0].table, [end.column for end in self._ends]
-            self.notes += [_heading(table), f"  ends, direction ignored: {table.listing(used)}"]
-            if others := [n for n in range(len(table.columns)) if n not in used]:
-                self.notes.append(
-                    f"  ignored (weights and times are not used): {table.listing(others)}"
-                )
-        for key in self._wide:
-            table = key.table
-            self.notes += [
-                f"{_heading(table)}, {len(nodes_of[table]):,} rows",
-                f"  id: {table.listing([key.column])}",
-            ]
-            by_use: dict[str, list[int]] = {}
-            for n in range(len(table.columns)):
-                if n != key.column:
-                    by_use.setdefault(uses.get(Place(table, n), "ignored"), []).append(n)
-            self.notes += [f"  {use}: {table.listing(columns)}" for use, columns in by_use.items()]
-        for key, column in zip(
-            self._long, matrix.columns[len(matrix.columns) - len(self._long) :], strict=True
-        ):
-            self.notes += [_heading(key.table), f"  features: {column.width:,} feature ids"]
-        if gaps := [f"{c.name} {c.num_missing:,}" for c in matrix.columns if c.num_missing]:
-            self.notes.append(
-                f"Missing values (numbers get the mean, others nothing): {listing(gaps)}."
-            )
-        if matrix.num_unseen:
-            self.notes.append(
-                f"Ignored {matrix.num_unseen:,} categories or feature ids that training never saw."
-            )
+
+def _check_overlap(key: Key, ends: tuple[Key, Key]) -> None:
+    """Where no node table vouches for the ids, another file's may be of a different scheme."""
+    edges, table = ends[0].table, key.table
+    ids = ", ".join(end.sql for end in ends if end.side == key.side)
+    mentioned = f"SELECT DISTINCT unnest([{ids}]) FROM {edges.view}"
+    if not table.rows(f"SELECT 1 FROM {table.view} WHERE {key.sql} IN ({mentioned}) LIMIT 1"):
+        raise SignaError(
+            f"No id in column {key.name} of {table.name} occurs in {edges.name}. Name the right "
+            "column with --id, or pass --unknown-ids keep."
+        )
 
 
 def _as_before(options: TableOptions, table: Table, earlier: Schema) -> TableOptions:
-    """The id columns of an earlier graph's tables, where this table has them and no flag differs."""
+    """Use an earlier graph's id columns, where this table has them and no flag differs."""
     if table.role != "edges":
         known = [name for name in earlier.id_columns if name in table.columns]
         return replace(options, id=options.id or next(iter(known), None))
@@ -204,14 +180,3 @@ def _as_before(options: TableOptions, table: Table, earlier: Schema) -> TableOpt
         return options
     source, target = earlier.edge_columns
     return replace(options, source=source, target=target, bipartite=bool(earlier.kinds))
-
-
-def _heading(table: Table) -> str:
-    if table.dialect is None:
-        return f"Read {table.name}"
-    delimiter = {" ": "white space", "\t": "tabs"}.get(
-        table.dialect.delimiter, repr(table.dialect.delimiter)
-    )
-    header = "a header" if table.dialect.has_header else "no header"
-    decimal = ", decimal commas" if table.dialect.decimal == "," else ""
-    return f"Read {table.name}: split at {delimiter}{decimal}, {header}, data from line {table.dialect.lines_before_data + 1}"

@@ -140,7 +140,9 @@ class Roles:
             return spread(self.split, parts)[:, None]
         if self.masks[0] is None:
             return None
-        flags = [spread(place, _flags(place, 0)) > 0 if place else [] for place in self.masks]
+        flags: list[Any] = [
+            spread(place, _flags(place, 0)) > 0 if place else [] for place in self.masks
+        ]
         return split_roles(len(flags[0]), flags)[:, None]
 
 
@@ -152,7 +154,8 @@ def _meanings(place: Place, meaning: dict[str, Any], allowed: str) -> Encoder:
     def encode(values: list[str]) -> Array:
         if wrong := [value for value in values if value.lower() not in meaning]:
             raise SignaError(
-                f"The {place} has {wrong[0]!r}; it takes {allowed}. Mend it, or pass --exclude {place.name}."
+                f"The {place} has {wrong[0]!r}; it takes {allowed}. "
+                f"Mend it, or pass --exclude {place.name}."
             )
         return np.array([meaning[value.lower()] for value in values], np.int8)
 

@@ -33,14 +33,14 @@ class Database:
     """A connection that spills to `scratch` and never reaches for the network."""
 
     def __init__(self, scratch: Path) -> None:
-        settings = {
+        settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "memory_limit": "1GB",
             "temp_directory": str(scratch / "duckdb"),
         }
-        self.connection: Any = duckdb.connect(config=dict(settings))
+        self.connection: Any = duckdb.connect(config=settings)
         # Threads are capped because each needs buffers of its own within the memory limit.
-        threads = min(8, self.connection.execute("SELECT current_setting('threads')").fetchone()[0])
+        threads = min(8, self.rows("SELECT current_setting('threads')")[0][0])
         self.connection.execute(
             f"SET threads = {threads}; SET enable_progress_bar = false; "
             "SET streaming_buffer_size = '16MB'; "

@@ -83,8 +83,9 @@ class WideFeatures:
             row, slot = np.argwhere(too_large)[0]
             name = self.columns[int(self._starts.searchsorted(slot, "right")) - 1].name
             raise SignaError(
-                f"{self._table.locate(done + int(row))} has {values[row, slot]} in {name}, which is "
-                f"infinite or too large for float32. Mend or empty the cell, or pass --exclude {name}."
+                f"{self._table.locate(done + int(row))} has {values[row, slot]} in {name}, "
+                "which is infinite or too large for float32. Mend or empty the cell, "
+                f"or pass --exclude {name}."
             )
 
     def measure(self, trains: Array | None, keep_means: bool) -> None:
@@ -115,7 +116,7 @@ class WideFeatures:
                 yield sparse.csr_array(entries, shape=(len(block), column.width))
             else:
                 yield (
-                    np.where(np.isnan(block), np.float32(column.means), block)
+                    np.where(np.isnan(block), np.array(column.means, np.float32), block)
                     if column.num_missing
                     else block
                 )
