@@ -28,9 +28,8 @@ def main() -> None:
                 train[encoder] = training_step(graph, config, Path(scratch))
             for verb, contenders in (("inference", embed), ("training", train)):
                 mlp, gconv = side_by_side(contenders, rounds=5).values()
-                print(
-                    f"  {name:10}{verb:10} MLP {1e3 * mlp:5.0f} ms, GConv {1e3 * gconv:5.0f} ms: {gconv / mlp:.2f}×"
-                )
+                times = f"MLP {1e3 * mlp:5.0f} ms, GConv {1e3 * gconv:5.0f} ms"
+                print(f"  {name:10}{verb:10} {times}: {gconv / mlp:.2f}×")
 
 
 if __name__ == "__main__":

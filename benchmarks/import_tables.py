@@ -1,4 +1,4 @@
-"""Importing edge tables: against pandas and PyG on string ids, and alone on a large Parquet file."""
+"""Importing edge tables: string ids against pandas and PyG, and a large Parquet file."""
 
 import tempfile
 from pathlib import Path
@@ -8,7 +8,7 @@ import duckdb
 from benchmarks.common import heading
 from benchmarks.watch import watch
 
-# The peer is timed from inside, so that importing torch is not held against it.
+# Both are also timed from inside, so that importing torch is not held against the peer.
 PEER = """
 import sys, time, pandas as pd, torch
 from torch_geometric.utils import to_undirected
@@ -16,6 +16,12 @@ started = time.perf_counter()
 frame = pd.read_csv(sys.argv[1])
 codes, ids = pd.factorize(pd.concat([frame.source, frame.target]))
 to_undirected(torch.from_numpy(codes).view(2, -1), num_nodes=len(ids))
+print(time.perf_counter() - started)
+"""
+OURS = """
+import sys, time, pandas, signa_scale.api as signa, signa_scale.importing.tables.reader
+started = time.perf_counter()
+signa.import_graph(sys.argv[1], sys.argv[2], overwrite=True)
 print(time.perf_counter() - started)
 """
 
@@ -38,9 +44,12 @@ def main() -> None:
         ours = ["-m", "signa_scale", "import", "-o", folder / "store", "--overwrite", "--edges"]
         for _ in range(3):
             peer = watch("-c", PEER, small)
-            print(f"  10M CSV edges, peer      {peer._replace(seconds=float(peer.stdout))}")
-            print(f"  10M CSV edges, ours      {watch(*ours, small)}")
-        print(f"  50M Parquet edges, ours  {watch(*ours, large)}")
+            mine = watch("-c", OURS, small, folder / "store")
+            for name, result in (("peer", peer), ("ours", mine)):
+                print(
+                    f"  10M CSV edges, {name}  {result}, {float(result.stdout):.1f} s after imports"
+                )
+        print(f"  50M Parquet edges    {watch(*ours, large)}")
 
 
 if __name__ == "__main__":

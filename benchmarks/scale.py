@@ -10,11 +10,12 @@ from pathlib import Path
 import signa_scale as signa
 from benchmarks.common import heading, side_by_side, training_step
 from benchmarks.watch import Watched, watch
+from signa_scale.training.settings import choose_config
 
 SMALL = 100_000
-MODEL = {"model.dim": 128, "model.projector_out": 128, "model.dropout": 0.1}
+MODEL = {"model.dim": 128, "model.projector_out": 128}
 # At 10M nodes, 20,000 steps are a little over an epoch.
-STEPS = {"mlp": 20_000, "gconv": 1_000}
+STEPS = {"mlp": 20_000, "gconv": 3_000}
 
 
 def verb(*arguments: object) -> Watched:
@@ -57,15 +58,17 @@ def pipeline(graph: Path, run: Path, encoder: str) -> None:
     (run / "embeddings.npy").unlink()
 
 
-def step_times(graphs: list[Path], encoder: str, scratch: Path) -> None:
-    config = signa.Config().updated(
-        MODEL | {"model.encoder": encoder, "features.scaling": "standard"}
-    )
-    steps = {path.name: training_step(signa.Graph.open(path), config, scratch) for path in graphs}
-    small, large = side_by_side(steps, rounds=9, warm_up=4, burst=20).values()
-    print(
-        f"  {encoder} warm step: {1e3 * small:.1f} ms, {1e3 * large:.1f} ms: {large / small:.2f}×"
-    )
+def step_times(graphs: list[Path], settings: dict[str, object], scratch: Path) -> None:
+    """On the small graph a batch's neighbourhoods overlap, so GConv has fewer rows to read."""
+    steps, rows = {}, []
+    for graph in map(signa.Graph.open, graphs):
+        steps[graph.path.name] = training_step(
+            graph, choose_config(graph, None, settings, None), scratch
+        )
+        rows.append(len(steps[graph.path.name]().n_id))
+    small, large = side_by_side(steps, rounds=15, warm_up=4, burst=10).values()
+    times = f"{1e3 * small:.1f} ms and {1e3 * large:.1f} ms ({large / small:.2f}×)"
+    print(f"  warm step, {settings}: {times}, on {rows[0]:,} and {rows[1]:,} rows")
 
 
 def main() -> None:
@@ -81,8 +84,8 @@ def main() -> None:
             print(f"  import {size:10,} nodes {made}  store {stored:.2f} GB")
         for encoder in STEPS:
             pipeline(folder / str(nodes), folder / encoder, encoder)
-        for encoder in STEPS:
-            step_times([folder / str(SMALL), folder / str(nodes)], encoder, folder)
+        for settings in (*({"model.encoder": name} for name in STEPS), {"sampler.fanout": 10}):
+            step_times([folder / str(SMALL), folder / str(nodes)], settings, folder)
 
 
 if __name__ == "__main__":

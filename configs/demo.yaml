@@ -1,3 +1,4 @@
 # A generated graph: small enough to train, embed and probe in well under a minute on two cores.
 model: {encoder: mlp, dim: 256, dropout: 0.1, projector_out: 128}
+features: {scaling: standard}
 train: {steps: 1000}

@@ -1,4 +1,5 @@
-model: {encoder: gconv, dim: 2048, expansion: 2, activation: relu, dropout: 0.4, projector_hidden: 1024, projector_out: 256}
-features: {scaling: none}
-sampler: {mask_rate: 0.5, positives: 0, negatives: 4096, fanout: [-1, -1]}
-train: {epochs: 10, batch_size: 4096, lr: 0.001, inductive: true}
+# Table 9's model for 10 of its 1,500 epochs: minutes on a CPU. The paper's score needs paper/ppi and
+# a GPU. Compare with the untrained score: on PPI most of the result comes from the width alone.
+base: paper/ppi
+model: {projector_out: 256}
+train: {epochs: 10, schedule: cosine, warmup_steps: 20}

@@ -17,7 +17,8 @@ from signa_scale.errors import DiskFull, SignaError
 Array: TypeAlias = NDArray[Any]
 PathLike: TypeAlias = str | os.PathLike[str]
 
-CHUNK_VALUES = 1 << 22
+# Small enough that the allocator reuses a chunk's memory rather than mapping it afresh.
+CHUNK_VALUES = 1 << 21
 FLOAT_TYPES: dict[str, np.dtype[Any]] = {"fp32": np.dtype("float32"), "fp16": np.dtype("float16")}
 
 

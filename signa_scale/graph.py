@@ -176,13 +176,17 @@ class Graph:
         )
 
 
+def csr_pieces(indptr: Array, indices: Array, rows: slice) -> Iterator[tuple[Array, Array]]:
+    """Bounded pieces of some rows' entries, hubs split: each row's count in it, and the columns."""
+    pointers = indptr[rows.start : rows.stop + 1].astype(np.int64)
+    first = int(pointers[0])
+    for piece in chunks(int(pointers[-1]) - first, CHUNK_VALUES):
+        start, stop = first + piece.start, first + piece.stop
+        yield np.diff(pointers.clip(start, stop)), indices[start:stop]
+
+
 def csr_edges(indptr: Array, indices: Array, rows: slice | None = None) -> Iterator[Array]:
-    """The entries of a CSR matrix, or of some rows, as bounded [k, 2] chunks. Hubs are split."""
-    for block in row_chunks(len(indptr) - 1) if rows is None else [rows]:
-        pointers = indptr[block.start : block.stop + 1].astype(np.int64)
-        first = int(pointers[0])
-        for piece in chunks(int(pointers[-1]) - first, CHUNK_VALUES):
-            start, stop = first + piece.start, first + piece.stop
-            counts = np.diff(pointers.clip(start, stop))
-            sources = np.repeat(np.arange(block.start, block.stop), counts)
-            yield np.stack([sources, indices[start:stop]]).T
+    """The entries of a CSR matrix, or of some rows, as bounded [k, 2] chunks."""
+    for block in row_chunks(len(indptr) - 1, 8) if rows is None else [rows]:
+        for counts, columns in csr_pieces(indptr, indices, block):
+            yield np.stack([np.repeat(np.arange(block.start, block.stop), counts), columns]).T

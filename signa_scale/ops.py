@@ -6,14 +6,18 @@ docs/benchmarks.md has the measurements. Each function equals its stock counterp
 import functools
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from signa_scale.batch import SparseRows
+from signa_scale.files import chunks
 
 # Below this many multiplications oneDNN's set-up costs more than it saves.
 ONEDNN_MIN_WORK = 1 << 22
+# Values at a time, so that the random bits and the mask stay in the cache.
+DROPOUT_BLOCK = 1 << 19
 
 
 @functools.cache
@@ -116,9 +120,15 @@ def dropout(x: Tensor, rate: float, generator: torch.Generator | None) -> Tensor
     """Dropout with rescaling. On the CPU each 64-bit random word decides four values."""
     if not x.is_cpu:
         return functional.dropout(x, rate)
-    words = torch.empty((x.numel() + 3) // 4, dtype=torch.int64)
-    draws = words.random_(-(2**63), None, generator=generator).view(torch.int16)[: x.numel()]
+    bits = np.random.SFC64(int(torch.randint(2**62, (), generator=generator)))
     dropped = round(rate * 2**16)
-    keep = torch.ge(draws.view(x.shape), dropped - 2**15, out=x.new_empty(x.shape))
-    keep *= 2**16 / (2**16 - dropped)
-    return x * keep if x.requires_grad else keep.mul_(x)
+    # Without a gradient no mask is kept, and the result takes its place block by block.
+    result, values = x.new_empty(x.numel()), x.detach().flatten()
+    for block in chunks(len(result), DROPOUT_BLOCK):
+        keep = result[block]
+        draws = bits.random_raw((len(keep) + 3) // 4).view(np.int16)[: len(keep)]
+        keep.copy_(torch.from_numpy((draws >= dropped - 2**15).view(np.uint8)))
+        keep *= 2**16 / (2**16 - dropped)
+        if not x.requires_grad:
+            keep *= values[block]
+    return x * result.view(x.shape) if x.requires_grad else result.view(x.shape)

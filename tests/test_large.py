@@ -15,8 +15,8 @@ from signa_scale.graph import Structure, csr_edges
 from signa_scale.inference import Embedder
 from signa_scale.nn.model import Signa
 from signa_scale.sampling.topology import Topology
+from signa_scale.threads import worked_ahead
 from signa_scale.training.job import build_loader
-from signa_scale.training.prefetch import prefetched
 
 FAR = 2**31 + 5
 
@@ -82,7 +82,7 @@ def test_loading_runs_ahead_of_training_on_another_thread():
             second_loaded.set()
         return 12 // (3 - key), threading.current_thread()
 
-    batches = prefetched(range(5), load, depth=2)
+    batches = worked_ahead(range(5), load, depth=2)
     _, (value, thread) = next(batches)
     assert second_loaded.wait(30)
     assert (value, thread is threading.current_thread()) == (4, False)

@@ -156,7 +156,10 @@ def _graph_to_embed(run: Run, graph: Any, folder: Path) -> Graph:
         )
     store = store or import_graph(graph, folder / "imported", like=run)
     if run.config.model.encoder == "gconv" and store.num_edges == 0:
-        raise SignaError(f"{run.path} is a GConv model, which needs the new graph's edges too.")
+        raise SignaError(
+            f"{run.path} is a GConv model, which needs the new graph's edges too. "
+            "A model trained with model.encoder=mlp needs none."
+        )
     if needs_aligning(store, run.schema, run.manifest()["num_features"]):
         return build(aligned(store, run.schema), folder / "aligned", StoreOptions())
     return store

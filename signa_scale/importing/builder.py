@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from signa_scale.graph import ARRAYS, MANIFEST, MAX_NODES, UNLABELLED, Graph, Ma
 from signa_scale.importing.classes import MAX_CLASSES
 from signa_scale.importing.features import write_features
 from signa_scale.importing.source import GraphSource
-from signa_scale.importing.structural import structural_features
+from signa_scale.importing.structural import write_structural_features
 from signa_scale.importing.structure import write_structure
 from signa_scale.progress import say
 from signa_scale.schema import SCHEMA
@@ -84,8 +85,10 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
         folder.mkdir()
         edges = _EdgeTally(source.edges)
         structure = write_structure(folder, edges, graph_ptr)
-        x = structural_features(structure) if source.features is None else source.features
-        features = write_features(folder, x, num_nodes, options.feature_dtype)
+        if source.features is None:
+            features = write_structural_features(folder, structure, options.feature_dtype)
+        else:
+            features = write_features(folder, source.features, num_nodes, options.feature_dtype)
         if source.ids is not None:
             from signa_scale.ids import write_ids
 
@@ -186,8 +189,11 @@ def _write_labels(folder: Path, labels: Array | None) -> StoredLabels:
 
 def _fingerprint(folder: Path, num_features: int) -> str:
     """A digest of the content, leaving out `reach`, which is derived and subject to rounding."""
-    digest = hashlib.sha256(str(num_features).encode())
-    for path in sorted(set(folder.glob("*.npy")) - {folder / "reach.npy"}):
+
+    def digest(path: Path) -> bytes:
         with path.open("rb") as file:
-            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:32]
+            return path.name.encode() + hashlib.file_digest(file, "sha256").digest()
+
+    with ThreadPoolExecutor(4) as pool:
+        digests = pool.map(digest, sorted(set(folder.glob("*.npy")) - {folder / "reach.npy"}))
+    return hashlib.sha256(b"".join([str(num_features).encode(), *digests])).hexdigest()[:32]

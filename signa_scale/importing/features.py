@@ -88,18 +88,26 @@ def _write_dense(folder: Path, pieces: Iterable[Any], shape: tuple[int, int], dt
 
 
 def _write_sparse(folder: Path, pieces: Iterable[Any], _: tuple[int, int], dtype: str) -> int:
+    def without_zeros(piece: Any) -> SparseFeatures:
+        rows = sparse.csr_array(piece.astype(np.float32))
+        rows.eliminate_zeros()
+        return SparseFeatures(rows.indptr, rows.indices, rows.data)
+
+    return write_sparse_rows(folder, map(without_zeros, pieces), dtype)
+
+
+def write_sparse_rows(folder: Path, pieces: Iterable[SparseFeatures], dtype: str) -> int:
+    """Returns the number of values."""
     with (
         ArrayWriter(folder / "x_indptr.npy", np.int64) as indptr,
         ArrayWriter(folder / "x_indices.npy", np.int32) as indices,
         ArrayWriter(folder / "x_values.npy", FLOAT_TYPES[dtype]) as values,
     ):
         indptr.append(np.zeros(1))
-        for piece in pieces:
-            rows = sparse.csr_array(piece.astype(np.float32))
-            rows.eliminate_zeros()
+        for rows in pieces:
             indptr.append(values.num_rows + rows.indptr[1:].astype(np.int64))
             indices.append(rows.indices)
-            values.append(rows.data)
+            values.append(rows.values)
     return values.num_rows
 
 

@@ -17,9 +17,11 @@ from signa_scale.files import (
     scratch_folder,
     write_array,
 )
-from signa_scale.graph import Graph, Role, Structure, csr_edges
+from signa_scale.graph import Graph, Role, Structure, csr_edges, csr_pieces
+from signa_scale.threads import worked_ahead
 
-RUN_KEYS = 1 << 23
+RUN_KEYS = 3 << 20
+SORTERS = 2
 
 
 def _pack(sources: Array, targets: Array) -> Array:
@@ -53,17 +55,17 @@ def _undirected_keys(edges: Iterable[Array], graph_ptr: Array) -> Iterator[Array
             )
             if crossing.any():
                 raise SignaError(f"The edge {chunk[crossing][0]} joins two separate graphs.")
-        is_link = one != other
-        yield _pack(one, other)[is_link]
-        yield _pack(other, one)[is_link]
+        if (is_loop := one == other).any():
+            one, other = one[~is_loop], other[~is_loop]
+        yield _pack(one, other)
+        yield _pack(other, one)
 
 
 def _external_sort(keys: Iterable[Array], folder: Path) -> Iterator[Array]:
     """The distinct keys in order: sorted runs go to disk, and are merged a key range at a time."""
     lengths = []
     with ArrayWriter(folder / "runs.npy", np.int64) as writer:
-        for group in _grouped(keys):
-            run = _sorted_distinct(group)
+        for _, run in worked_ahead(_grouped(keys), _sorted_distinct, SORTERS, SORTERS):
             writer.append(run)
             lengths.append(len(run))
     runs = np.split(map_array(folder / "runs.npy"), np.cumsum(lengths)[:-1])
@@ -71,10 +73,11 @@ def _external_sort(keys: Iterable[Array], folder: Path) -> Iterator[Array]:
     stride = max(1, RUN_KEYS // (8 * len(runs)))
     pivots = np.sort(np.concatenate([run[::stride] for run in runs]))[:: RUN_KEYS // stride]
     cuts = [np.append(run.searchsorted(pivots), len(run)) for run in runs]
-    for i in range(len(pivots)):
-        yield _sorted_distinct(
-            [run[cut[i] : cut[i + 1]] for run, cut in zip(runs, cuts, strict=True)]
-        )
+    ranges = (
+        [run[cut[i] : cut[i + 1]] for run, cut in zip(runs, cuts, strict=True)]
+        for i in range(len(pivots))
+    )
+    yield from (merged for _, merged in worked_ahead(ranges, _sorted_distinct, SORTERS, SORTERS))
 
 
 def _grouped(keys: Iterable[Array]) -> Iterator[list[Array]]:
@@ -102,7 +105,7 @@ def _write_sorted(folder: Path, sorted_keys: Iterable[Array], graph_ptr: Array) 
 
         for keys in filter(len, sorted_keys):
             point_up_to(int(keys[-1] >> 32), keys)
-            indices.append(keys & 0xFFFFFFFF)
+            indices.append(keys.astype(np.int32))
         point_up_to(int(graph_ptr[-1]), np.empty(0, np.int64))
     _write_reach(folder)
     write_array(folder / "graph_ptr.npy", graph_ptr, np.int64)
@@ -110,14 +113,19 @@ def _write_sorted(folder: Path, sorted_keys: Iterable[Array], graph_ptr: Array) 
 
 def _write_reach(folder: Path) -> None:
     indptr, indices = map_array(folder / "indptr.npy"), map_array(folder / "indices.npy")
-    with ArrayWriter(folder / "reach.npy", np.float32) as writer:
+    with ArrayWriter(folder / "shares.npy", np.float32) as writer:
         for rows in row_chunks(len(indptr) - 1):
+            writer.append(1 / np.diff(indptr[rows.start : rows.stop + 1]).clip(1))
+    shares = map_array(folder / "shares.npy")
+    with ArrayWriter(folder / "reach.npy", np.float32) as writer:
+        for rows in row_chunks(len(indptr) - 1, 8):
             reach = np.zeros(rows.stop - rows.start)
-            for edges in csr_edges(indptr, indices, rows):
-                nodes, neighbors = edges.T
-                degree = indptr[1:][neighbors] - indptr[neighbors]
-                reach += np.bincount(nodes - rows.start, 1 / degree, len(reach))
+            for counts, neighbors in csr_pieces(indptr, indices, rows):
+                (nodes,) = counts.nonzero()
+                starts = counts[nodes].cumsum() - counts[nodes]
+                reach[nodes] += np.add.reduceat(shares.take(neighbors), starts, dtype=np.float64)
             writer.append(reach)
+    (folder / "shares.npy").unlink()
 
 
 def write_structure(folder: Path, edges: Iterable[Array], graph_ptr: Array) -> Structure:

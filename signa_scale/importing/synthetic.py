@@ -7,11 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from signa_scale.errors import SignaError
-from signa_scale.files import Array, row_chunks
+from signa_scale.files import Array, chunks
 from signa_scale.graph import MAX_NODES, UNLABELLED, Role
 from signa_scale.importing.source import GraphSource
 from signa_scale.permutation import derive_seed
 
+# These fix the order of the random draws: changing them changes every generated graph.
+EDGES_AT_A_TIME = 1 << 19
+VALUES_AT_A_TIME = 1 << 21
 HOMOPHILY = 0.7
 # Each class is several clusters in feature space, which a linear map alone cannot separate.
 CLUSTERS_PER_CLASS = 8
@@ -69,7 +72,7 @@ class PlantedGraph:
 
     def _edges(self) -> Iterator[Array]:
         rng = self._rng("edges")
-        for rows in row_chunks(self.edges, 2):
+        for rows in chunks(self.edges, EDGES_AT_A_TIME):
             count = rows.stop - rows.start
             # Popularity falls as 1/sqrt(rank), which gives degrees a tail of exponent 3.
             ranks = (self.nodes * rng.random((2, count)) ** 2).astype(np.int64)
@@ -82,7 +85,7 @@ class PlantedGraph:
         rng = self._rng("features")
         centres = rng.standard_normal((self.classes, CLUSTERS_PER_CLASS, self.features), np.float32)
         centres *= CLUSTER_RADIUS / math.sqrt(self.features)
-        for rows in row_chunks(self.nodes, self.features):
+        for rows in chunks(self.nodes, max(1, VALUES_AT_A_TIME // self.features)):
             classes = self._class_of(np.arange(rows.start, rows.stop))
             clusters = rng.integers(CLUSTERS_PER_CLASS, size=len(classes))
             noise = rng.standard_normal((len(classes), self.features), np.float32)

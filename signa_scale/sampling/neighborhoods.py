@@ -117,10 +117,12 @@ class NeighborhoodSampler:
         sampled = torch.zeros_like(degree).index_add_(0, target, degree.new_ones(len(target)))
         weight = norm[source] * (norm * degree / sampled)[target]
         own = torch.arange(num_hidden, device=n_id.device)
+        # oneDNN compiles and keeps a kernel for each shape, so a few empty rows round this one up.
+        num_hidden += -num_hidden % (1 << max(num_hidden.bit_length() - 6, 0))
         inner = SparseRows.from_entries(
             torch.cat([own, target]),
             torch.cat([own, source]),
-            torch.cat([norm[:num_hidden].square(), weight]),
+            torch.cat([norm[own].square(), weight]),
             (num_hidden, len(n_id)),
         )
         # The seeds come first, so the last layer's block is the top of the first layer's.

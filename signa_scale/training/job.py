@@ -1,10 +1,13 @@
 """Builds the parts of a training job from a graph and settings, and runs it."""
 
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import psutil
+import torch
 from torch import Tensor
 
 from signa_scale.batch import as_tensor, feature_tensors, map_tensors
@@ -20,10 +23,10 @@ from signa_scale.runtime import Runtime, memory_advice
 from signa_scale.sampling.anchors import AnchorStream
 from signa_scale.sampling.loader import BatchLoader
 from signa_scale.sampling.topology import Topology
+from signa_scale.threads import worked_ahead
 from signa_scale.training.board import Records, require_tensorboard, tensorboard_log
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Plan
-from signa_scale.training.prefetch import prefetch_depth, prefetched
 from signa_scale.training.settings import check_resumable
 from signa_scale.training.trainer import Trainer
 
@@ -87,8 +90,8 @@ def train(
         else:
             learner = Learner(build_model(graph, config, loader, runtime), config, runtime)
         runtime.lead(lambda: run.begin(graph, config, state))
-        batches = prefetched(
-            plan, lambda step: loader.load(step.span), prefetch_depth(graph, runtime)
+        batches = worked_ahead(
+            plan, lambda step: loader.load(step.span), _prefetch_depth(graph, runtime)
         )
         with ExitStack() as stack:
             logs: list[Callable[[Records], None]] = [run.log] if runtime.is_leader else []
@@ -101,6 +104,14 @@ def train(
                 batches, plan.last_step
             )
     say(f"Trained {state.step:,} updates in {state.seconds:,.1f} s; last loss {state.loss:.4f}.")
+
+
+def _prefetch_depth(graph: Graph, runtime: Runtime) -> int:
+    """How many batches to load ahead: none if the loader could only take a core from the step."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    busy_cores = torch.get_num_threads() * int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    waits_for_disk = graph.feature_bytes > psutil.virtual_memory().available
+    return 2 if runtime.device.type == "cuda" or waits_for_disk or (cores or 1) > busy_cores else 0
 
 
 def _check_finished(

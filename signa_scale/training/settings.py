@@ -10,7 +10,8 @@ from signa_scale.errors import SignaError
 from signa_scale.graph import Graph
 from signa_scale.run import Run
 
-MIN_DEFAULT_STEPS = 1000
+# Without a stated length: 40 epochs, but within these many steps, and never less than one epoch.
+DEFAULT_EPOCHS, MIN_DEFAULT_STEPS, MAX_DEFAULT_STEPS = 40, 200, 1000
 # What may differ when a run is resumed. The second group shapes only the steps still to come.
 ALWAYS_FREE = (
     *("train.steps", "train.epochs", "train.device", "train.precision"),
@@ -30,16 +31,24 @@ def choose_config(
     base = saved or Config()
     # An ablation is a change to a recipe, not a recipe.
     if saved is None and all(str(layer).startswith("ablation/") for layer in layers):
-        base = load_config(presets()[dataset]) if dataset in presets() else suited_to(graph)
+        base = (
+            load_config(presets()[dataset]) if dataset in presets() else suited_to(graph, overrides)
+        )
     config = _complete(load_recipe(layers, base).updated(overrides, "--set"), graph)
     if config.train.validate_every and graph.labels is None:
         raise SignaError(f"train.validate_every needs labels, and {graph.path} has none.")
     return config
 
 
-def suited_to(graph: Graph) -> Config:
-    """The settings for a graph without a preset."""
-    return Config()
+def suited_to(graph: Graph, overrides: Mapping[str, Any]) -> Config:
+    """The settings for a graph without a preset. GConv gains from edges at inference too."""
+    usual = "gconv" if graph.num_edges else "mlp"
+    encoder = Config().updated({"model.encoder": usual}).updated(overrides, "--set").model.encoder
+    # A sparse row of many weak features bears far more dropout than a few dense columns do.
+    is_bag = encoder == "mlp" and graph.manifest.feature_layout == "sparse"
+    chosen: dict[str, Any] = {"model.encoder": encoder, "model.dropout": 0.4 if is_bag else 0.1}
+    chosen |= {"model.dim": 256, "sampler.fanout": (5, 5)}
+    return Config().updated(chosen | {"train.batch_size": min(512, graph.num_nodes)})
 
 
 def _complete(config: Config, graph: Graph) -> Config:
@@ -48,8 +57,9 @@ def _complete(config: Config, graph: Graph) -> Config:
     if train.inductive is None:
         chosen["train.inductive"] = graph.manifest.inductive
     if train.steps is None and train.epochs is None:
-        is_large = math.ceil(graph.num_nodes / train.batch_size) >= MIN_DEFAULT_STEPS
-        chosen |= {"train.epochs": 1} if is_large else {"train.steps": MIN_DEFAULT_STEPS}
+        per_epoch = math.ceil(graph.num_nodes / train.batch_size)
+        steps = min(max(DEFAULT_EPOCHS * per_epoch, MIN_DEFAULT_STEPS), MAX_DEFAULT_STEPS)
+        chosen |= {"train.epochs": 1} if per_epoch >= steps else {"train.steps": steps}
     return config.updated(chosen)
 
 

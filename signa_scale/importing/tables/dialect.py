@@ -31,6 +31,8 @@ class Dialect(NamedTuple):
     lines_before_data: int
     sample: list[list[str]]
     decimal: str
+    # False once the whole file is known to have no white space in its cells.
+    may_be_padded: bool = True
 
 
 def is_number(cell: str) -> bool:

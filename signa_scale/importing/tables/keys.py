@@ -51,9 +51,11 @@ class Key(NamedTuple):
 def _as_text(table: Table, column: int) -> str:
     cell, kind = f"c{column}", table.types[column]
     if table.dialect is not None:
-        # The test spares most ids the cost of trimming.
-        is_padded = f"{cell} < '!' OR suffix({cell}, ' ') OR suffix({cell}, '\u00a0')"
-        cell = f"CASE WHEN {is_padded} THEN {table.text(column)} ELSE {cell} END"
+        # Trimming is slow, so it is kept to the files and cells that may need it.
+        if table.dialect.may_be_padded:
+            is_padded = f"{cell} < '!' OR suffix({cell}, ' ') OR suffix({cell}, '\t')"
+            is_padded += f" OR contains({cell}, '\u00a0')"
+            cell = f"CASE WHEN {is_padded} THEN {table.text(column)} ELSE {cell} END"
         if _holds_written_floats(table, column, cell):
             return _whole_number(table, column, f"({cell})::DOUBLE", 53)
         return cell

@@ -35,9 +35,8 @@ class Numbering:
             # Both ends of an edge table are collected in one pass over it.
             for side in {key.side for key in keys if key.table is table}:
                 ids = ", ".join(key.sql for key in keys if (key.table, key.side) == (table, side))
-                table.rows(
-                    f"INSERT INTO found SELECT DISTINCT {side}, unnest([{ids}]) FROM {table.view}"
-                )
+                distinct = f"SELECT DISTINCT unnest([{ids}]) FROM {table.view}"
+                table.rows(f"INSERT INTO found SELECT {side}, * FROM ({distinct})")
         if database.rows("SELECT 1 FROM found WHERE coalesce(id, '') = '' LIMIT 1"):
             for key in keys:
                 key.refuse_empty()

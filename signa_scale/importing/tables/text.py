@@ -1,6 +1,7 @@
 """Text files, copied to the one plain form that DuckDB's strict reader is sure to read right."""
 
 import gzip
+import itertools
 import re
 import zlib
 from collections.abc import Iterator
@@ -69,7 +70,9 @@ def write_plain_copy(path: Path, copy: Path, is_edges: bool, options: TableOptio
     dialect = sniff(head[:sample_end] if sample_end > 0 else head, str(path), is_edges, options)
     skipped = dialect.lines_before_data
     head = "\n" * skipped + "".join(head.split("\n", skipped)[skipped:])
+    spaces, may_be_padded = set(" \t\u00a0") - {dialect.delimiter}, False
     with copy.open("w", encoding="utf-8", newline="") as file:
-        file.write(_tidy(head, dialect.delimiter))
-        file.writelines(_tidy(block, dialect.delimiter) for block in blocks)
-    return dialect
+        for block in itertools.chain([head], blocks):
+            file.write(_tidy(block, dialect.delimiter))
+            may_be_padded = may_be_padded or any(space in block for space in spaces)
+    return dialect._replace(may_be_padded=may_be_padded)
