@@ -82,8 +82,8 @@ def ids_beside(matrix: Path, graph: Graph, overwrite: bool) -> Iterator[None]:
     ids, path = NodeIds(graph), matrix.with_suffix(".ids.csv")
     if path.exists() and not overwrite:
         raise SignaError(f"{path} already exists. Pass --overwrite to replace it.")
-    path.unlink(missing_ok=True)
     yield
+    path.unlink(missing_ok=True)
     if ids.text is not None or graph.schema.kinds:
         chunks = row_chunks(graph.num_nodes, 8)
         write_table(path, (ids.columns(np.arange(rows.start, rows.stop)) for rows in chunks))

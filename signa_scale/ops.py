@@ -16,8 +16,8 @@ from signa_scale.files import chunks
 
 # Below this many multiplications oneDNN's set-up costs more than it saves.
 ONEDNN_MIN_WORK = 1 << 22
-# Values at a time, so that the random bits and the mask stay in the cache.
-DROPOUT_BLOCK = 1 << 19
+# Values at a time, where several passes over them should stay in the cache.
+CACHE_BLOCK = 1 << 18
 
 
 @functools.cache
@@ -124,7 +124,7 @@ def dropout(x: Tensor, rate: float, generator: torch.Generator | None) -> Tensor
     dropped = round(rate * 2**16)
     # Without a gradient no mask is kept, and the result takes its place block by block.
     result, values = x.new_empty(x.numel()), x.detach().flatten()
-    for block in chunks(len(result), DROPOUT_BLOCK):
+    for block in chunks(len(result), CACHE_BLOCK):
         keep = result[block]
         draws = bits.random_raw((len(keep) + 3) // 4).view(np.int16)[: len(keep)]
         keep.copy_(torch.from_numpy((draws >= dropped - 2**15).view(np.uint8)))

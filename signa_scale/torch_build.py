@@ -4,6 +4,7 @@
 It prints pip's arguments: `python -m signa_scale.torch_build [BUILD]`.
 """
 
+import re
 import subprocess
 import sys
 from typing import NamedTuple
@@ -17,16 +18,22 @@ class Card(NamedTuple):
     driver: int
 
 
-def find_cards() -> list[Card]:
-    """The NVIDIA GPUs that the driver reports, whether or not torch can use them."""
-    query = ["nvidia-smi", "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
+def _query(field: str) -> list[str]:
+    command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
     try:
-        listing = subprocess.run(query, capture_output=True, text=True, check=True).stdout
+        return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).splitlines()
     except (OSError, subprocess.CalledProcessError):
         return []
+
+
+def find_cards() -> list[Card]:
+    """The NVIDIA GPUs that the driver reports, whether or not torch can use them."""
+    cards = [line.rsplit(", ", 1) for line in _query("name,driver_version")]
+    # Asked for apart: an old driver rejects the field, and its cards then count as the oldest.
+    capabilities = (_query("compute_cap") if cards else []) or [""] * len(cards)
     return [
-        Card(name, tuple(map(int, capability.split("."))), int(driver.split(".")[0]))
-        for name, capability, driver in (line.rsplit(", ", 2) for line in listing.splitlines())
+        Card(name, tuple(map(int, re.findall(r"\d+", capability))), int(driver.split(".")[0]))
+        for (name, driver), capability in zip(cards, capabilities, strict=True)
     ]
 
 

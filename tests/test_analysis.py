@@ -1,6 +1,7 @@
 """Clustering, homophily, ablations, validation, sweeps, the report and `reproduce`."""
 
 import dataclasses
+import os
 import re
 from html.parser import HTMLParser
 
@@ -61,10 +62,16 @@ def test_homophily_by_hand(tmp_path, monkeypatch):
     assert found["local_count_histogram"][:4] == [1, 2, 1, 0]
 
 
-@pytest.mark.parametrize(("name", "ratio"), [("flickr", 0.3195), ("physics", 0.9314)])
-def test_homophily_is_the_papers(published, name, ratio):
-    published(name)
-    assert round(signa.info(name)["homophily"]["global"], 4) == ratio
+def test_homophily_of_physics_is_the_papers(published):
+    published("physics")
+    assert round(signa.info("physics")["homophily"]["global"], 4) == 0.9314
+
+
+def test_homophily_of_flickr_is_the_papers(tmp_path):
+    if not (folder := os.environ.get("SIGNA_FLICKR")):
+        pytest.skip("set SIGNA_FLICKR to a folder with Flickr's files; feats.npy is not needed")
+    graph = signa.import_graph(folder, tmp_path / "flickr")
+    assert round(signa.info(graph)["homophily"]["global"], 4) == 0.3195
 
 
 def test_each_ablation_changes_training_and_keeps_the_data_sets_recipe(graph, tmp_path):

@@ -67,6 +67,21 @@ def test_scaling_is_the_same_for_sparse_and_dense_rows(tmp_path, scaling, binary
         torch.testing.assert_close(scaler(select_rows(features, nodes)).to_dense(), expected)
 
 
+def test_robust_scaling_evens_out_offsets_heavy_tails_and_rare_flags(monkeypatch):
+    monkeypatch.setattr(ops, "CACHE_BLOCK", 500)
+    noise = np.random.default_rng(0).standard_normal(1000)
+    columns = [1e6 + noise, 1e-9 * noise, np.exp(4 * noise), noise > 2.5, 0 * noise]
+    x = torch.tensor(np.stack(columns, 1)).float()
+    scaler = FeatureScaler(5, FeaturesConfig(scaling="robust"))
+    scaler.fit(lambda: x.split(300))
+    scaled = scaler(x)
+    typical = scaled[:, :3].abs().median(0).values
+    assert ((typical > 0.2) & (typical < 2)).all()
+    assert scaled.abs().max() < 25
+    assert torch.equal(scaled[:, 3:], x[:, 3:])
+    torch.testing.assert_close(scaler(x.requires_grad_()), scaled)
+
+
 def test_standardising_copes_with_constant_and_offset_columns():
     noise = np.random.default_rng(0).standard_normal(1000)
     x = torch.tensor(np.stack([np.full(1000, 0.1), 1e6 + noise, 1e-9 * noise], 1)).float()

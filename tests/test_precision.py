@@ -93,7 +93,10 @@ def machine(tmp_path, monkeypatch):
 
     def pretend(*lines, architectures=None):
         script = tmp_path / "nvidia-smi"
-        script.write_text("#!/bin/sh\n" + "".join(f"echo '{line}'\n" for line in lines))
+        cards = [line.split(", ") for line in lines]
+        names = "".join(f"echo '{name}, {driver}'; " for name, _, driver in cards)
+        capabilities = "".join(f"echo {c}; " if c else "exit 2; " for _, c, _ in cards)
+        script.write_text(f"#!/bin/sh\ncase $1 in *cap) {capabilities} :;; *) {names} :;; esac")
         script.chmod(0o755)
         monkeypatch.setenv("PATH", str(tmp_path))
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
@@ -115,6 +118,7 @@ def machine(tmp_path, monkeypatch):
     [
         ([], "cpu"),
         ([V100], "cu126"),
+        (["Tesla V100, , 470.57.02"], "cu126"),
         (["NVIDIA H100 80GB HBM3, 9.0, 580.65.06"], "cu130"),
         (["NVIDIA H100 80GB HBM3, 9.0, 550.54.15"], "cu126"),
         (["NVIDIA A100, 8.0, 580.65.06", V100], "cu126"),

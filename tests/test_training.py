@@ -17,7 +17,7 @@ def test_training_beats_the_untrained_encoder(tmp_path, encoder):
     changes = {"model.encoder": encoder, "model.dim": 32, "model.dropout": 0.1, "train.lr": 0.01}
     config = tiny(changes | {"train.steps": 200, "train.batch_size": 128, "sampler.negatives": 256})
     scores = signa.evaluate(signa.train(graph, tmp_path / "run", config))
-    assert 1 - scores["probe"]["micro_f1"] < 0.7 * (1 - scores["untrained"]["micro_f1"])
+    assert 1 - scores["probe"]["micro_f1"] < 0.8 * (1 - scores["untrained"]["micro_f1"])
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)

@@ -40,7 +40,9 @@ def in_chunks(matrix: Any) -> Iterator[Any]:
     """The rows of a dense or SciPy sparse matrix, a bounded number at a time."""
     if matrix.ndim != 2:
         raise SignaError(f"Expected a table with rows and columns, not the shape {matrix.shape}.")
-    return (matrix[rows] for rows in row_chunks(*matrix.shape))
+    num_rows, width = matrix.shape
+    width = width if isinstance(matrix, np.ndarray) else matrix.nnz // max(num_rows, 1)
+    return (matrix[rows] for rows in row_chunks(num_rows, width))
 
 
 def split_roles(num_nodes: int, parts: Iterable[Any]) -> Array:

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor, nn
 
+from signa_scale import ops
 from signa_scale.batch import Features, SparseRows
 from signa_scale.config import FeaturesConfig
+from signa_scale.files import chunks
 
 MEDIAN_ROWS = 1024
 
@@ -82,6 +84,16 @@ class FeatureScaler(nn.Module):
     def _as_numbers(self, values: Tensor) -> Tensor:
         return (values > 0 if self.binary else values).to(self.scale.dtype)
 
+    def _robust(self, x: Tensor) -> Tensor:
+        if x.requires_grad or not x.is_cpu:
+            return _soften((x - self.shift) * self.scale)
+        # Several passes over a block that stays in the cache cost less than over all of `x`.
+        result = torch.empty_like(x)
+        for rows in chunks(len(x), max(1, ops.CACHE_BLOCK // x.shape[1])):
+            block = torch.sub(x[rows], self.shift, out=result[rows]).mul_(self.scale)
+            _soften(block, out=block)
+        return result
+
     def forward(self, x: Features) -> Features:
         x = self._prepare(x)
         if self.scaling == "none":
@@ -89,7 +101,7 @@ class FeatureScaler(nn.Module):
         if self.scaling == "robust":
             if isinstance(x, SparseRows):
                 return x._replace(values=_soften(x.values * self.scale[x.indices]))
-            return _soften((x - self.shift).mul_(self.scale))
+            return self._robust(x)
         power = {"l1": 1, "l2": 2}.get(self.scaling)
         if isinstance(x, SparseRows):
             factor = self.scale[x.indices] if power is None else _inverse_row_norms(x, power)
@@ -99,9 +111,9 @@ class FeatureScaler(nn.Module):
         return (x - self.shift).mul_(self.scale) if self.scaling == "standard" else x * self.scale
 
 
-def _soften(x: Tensor) -> Tensor:
+def _soften(x: Tensor, out: Tensor | None = None) -> Tensor:
     """Linear near 0 and logarithmic in the tails, so a heavy-tailed column cannot swamp others."""
-    return x.abs().add_(1).clamp_(max=1e30).log2_().copysign_(x)
+    return torch.copysign(x.abs().add_(1).clamp_(max=1e30).log2_(), x, out=out)
 
 
 def _inverse_row_norms(x: SparseRows, power: int) -> Tensor:

@@ -63,7 +63,7 @@ class BatchLoader:
             nodes = self._store_rows[nodes.to(self._store_rows.device)].long()
         return select_rows(self._features, nodes)
 
-    def training_features(self, num_features: int) -> Iterator[Features]:
+    def training_features(self, values_per_row: int) -> Iterator[Features]:
         """The features of every node that is trained on, a chunk at a time."""
-        for rows in row_chunks(self.stream.epoch_size, num_features):
+        for rows in row_chunks(self.stream.epoch_size, values_per_row):
             yield self._on_device(self._fetch(torch.arange(rows.start, rows.stop)))

@@ -49,10 +49,13 @@ def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) 
 def build_model(graph: Graph, config: Config, loader: BatchLoader, runtime: Runtime) -> Signa:
     """An untrained model whose feature scaling is fitted on the training nodes."""
     model = Signa(graph.num_features, config).to(runtime.device)
-    scaler = model.encoder.scaler
+    scaler, width = model.encoder.scaler, graph.num_features
+    if config.features.scaling != "standard":
+        # Sparse rows stay sparse, so many more fit in a chunk.
+        width = min(width, graph.feature_bytes // graph.num_nodes)
 
     def fit() -> dict[str, Tensor]:
-        scaler.fit(lambda: loader.training_features(graph.num_features))
+        scaler.fit(lambda: loader.training_features(width))
         return {name: value.cpu() for name, value in scaler.state_dict().items()}
 
     scaler.load_state_dict(runtime.lead(fit))

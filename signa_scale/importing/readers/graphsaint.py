@@ -17,15 +17,15 @@ def read(folder: Path) -> GraphSource:
     with reading(folder / "role.json") as path:
         role = read_json(path)
         roles = split_roles(num_nodes, [role["tr"], role["va"], role["te"]])
-    features = map_array(folder / "feats.npy")
+    features = map_array(folder / "feats.npy") if (folder / "feats.npy").exists() else None
     return GraphSource(
         num_nodes,
         csr_edges(adjacency.indptr, adjacency.indices),
-        in_chunks(features),
+        None if features is None else in_chunks(features),
         _read_labels(folder / "class_map.json", num_nodes),
         roles[:, None],
         edge_count=adjacency.nnz,
-        value_count=features.size,
+        value_count=0 if features is None else features.size,
     )
 
 

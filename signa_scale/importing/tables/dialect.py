@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from signa_scale.errors import SignaError
@@ -158,7 +159,7 @@ def _has_header(
     if is_named(first) or (len(first) > 1 and not first[0]):
         return True
     if any(map(is_number, first)):
-        return bool(told) and not is_number(first[0])
+        return told if _may_be_numbered_header(first, rest, is_edges) else False
     below = [[row[i] for row in rest if len(row) == len(first)] for i in range(len(first))]
     known = [[cell for cell in cells if cell not in MISSING] for cells in below]
     if any(
@@ -175,6 +176,16 @@ def _has_header(
         return False
     is_numbered = bool(names.edge_ends(first)) and len(names.words(first[0])) > 1
     return True if is_numbered or any(names.plain(cell) in names.LABELS for cell in first) else None
+
+
+def _may_be_numbered_header(first: list[str], rest: list[list[str]], is_edges: bool) -> bool:
+    """`name,2019,2020`, or the `0,1` that pandas writes above ids that are not numbers."""
+    ids_are_numbers = all(is_number(row[0]) for row in rest)
+    if is_number(first[0]):
+        return not ids_are_numbers and first == [str(n) for n in range(len(first))]
+    years = [int(cell) for cell in first[1:] if cell.isdecimal()]
+    counts_up = len(years) == len(first) - 1 > 1 and all(b == a + 1 for a, b in pairwise(years))
+    return not is_edges and bool(rest) and (ids_are_numbers or counts_up)
 
 
 def _decimal_mark(sample: list[list[str]], delimiter: str, name: str) -> str:

@@ -8,7 +8,6 @@ from scipy import sparse
 
 from signa_scale.errors import SignaError
 from signa_scale.files import Array, row_chunks
-from signa_scale.importing.tables import long
 from signa_scale.importing.tables.columns import MAX_FEATURES, Dropped, classify, too_wide
 from signa_scale.importing.tables.keys import Key
 from signa_scale.importing.tables.long import LongFeatures
@@ -72,6 +71,21 @@ def match_columns(keys: Sequence[Key], like: Schema) -> dict[Place, Column]:
     return matched
 
 
+def _read_long(
+    keys: Sequence[Key], numbering: Numbering, like: Schema | None
+) -> list[LongFeatures]:
+    known = [column for column in like.columns if column.kind == "ids"] if like else []
+    if like and len(known) != len(keys):
+        raise SignaError(
+            f"The model was trained with {len(known)} file(s) of feature ids, "
+            f"and the new graph has {len(keys)}."
+        )
+    return [
+        LongFeatures(key, numbering, known[n] if like else None, f"feature ids {n + 1}")
+        for n, key in enumerate(keys)
+    ]
+
+
 class FeatureMatrix:
     """Columns stand in the order of `chosen`, followed by any feature ids."""
 
@@ -87,36 +101,24 @@ class FeatureMatrix:
         self._num_nodes = numbering.num_nodes
         if (width := sum(column.width for column in chosen.values())) > MAX_FEATURES:
             raise too_wide("The set of columns", width)
-        self._parts: list[WideFeatures | LongFeatures] = []
-        places: list[Place] = []
+        wide = {}
         for table, nodes in nodes_of.items():
-            if columns := {
-                place.column: column for place, column in chosen.items() if place.table is table
-            }:
-                self._parts.append(wide := WideFeatures(table, columns, nodes, self._num_nodes))
-                wide.measure(trains, keep_means=like is not None)
-                places += [Place(table, n) for n in columns]
-        known = [column for column in like.columns if column.kind == "ids"] if like else []
-        if like and len(known) != len(long_keys):
-            raise SignaError(
-                f"The model was trained with {len(known)} file(s) of feature ids, "
-                f"and the new graph has {len(long_keys)}."
-            )
-        for n, key in enumerate(long_keys):
-            self._parts.append(
-                LongFeatures(key, numbering, known[n] if like else None, f"{long.NAME} {n + 1}")
-            )
-        columns_read = [column for part in self._parts for column in part.columns]
-        position = {place: n for n, place in enumerate(places)}
+            if columns := {p.column: column for p, column in chosen.items() if p.table is table}:
+                wide[table] = WideFeatures(table, columns, nodes, self._num_nodes)
+                wide[table].measure(trains, keep_means=like is not None)
+        long = _read_long(long_keys, numbering, like)
+        self._parts: list[WideFeatures | LongFeatures] = [*wide.values(), *long]
+        # Columns are read table by table, which need not be the order they were chosen in.
+        as_read = (place for table in wide for place in chosen if place.table is table)
+        position = {place: n for n, place in enumerate(as_read)}
         self._order = [
-            *(position[place] for place in chosen),
-            *range(len(places), len(columns_read)),
+            *map(position.__getitem__, chosen),
+            *range(len(chosen), len(chosen) + len(long)),
         ]
+        columns_read = [column for part in self._parts for column in part.columns]
         self.columns = [columns_read[n] for n in self._order]
         self.width = sum(column.width for column in self.columns)
-        self.nodes_with_ids = [
-            part.num_nodes for part in self._parts if isinstance(part, LongFeatures)
-        ]
+        self.nodes_with_ids = [part.num_nodes for part in long]
         self.num_unseen = sum(part.num_unseen for part in self._parts)
 
     def chunks(self) -> Iterator[Any]:

@@ -13,8 +13,9 @@ from signa_scale.importing.options import TableOptions
 from signa_scale.importing.source import GraphSource
 from signa_scale.importing.tables import summary
 from signa_scale.importing.tables.features import FeatureMatrix, choose_columns, match_columns
+from signa_scale.importing.tables.json_map import json_as_parquet
 from signa_scale.importing.tables.keys import TOTALS, Key, edge_keys, node_key
-from signa_scale.importing.tables.long import json_as_parquet, long_columns
+from signa_scale.importing.tables.long import long_columns
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.roles import Encoder, Place, Roles, spread_over_nodes
 from signa_scale.importing.tables.table import Database, Table, listing

@@ -7,8 +7,9 @@ import csv
 import glob
 import itertools
 import re
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -223,11 +224,16 @@ class Table:
                     return f"Line {next(itertools.islice(lines, place, None))} of {self.name}"
         return f"Row {place + 1} of {self.name}"
 
+    @cached_property
+    def _by_spelling(self) -> list[tuple[Callable[[str], str], dict[str, int]]]:
+        numbered = list(enumerate(self.columns))[::-1]
+        spellings: list[Callable[[str], str]] = [str, str.lower, names.plain]
+        return [(spell, {spell(name): n for n, name in numbered}) for spell in spellings]
+
     def find(self, name: str) -> int | None:
-        for spelling in (str, str.lower, names.plain):
-            spelled = [spelling(column) for column in self.columns]
-            if spelling(name) in spelled and spelling(name):
-                return spelled.index(spelling(name))
+        for spell, columns in self._by_spelling:
+            if spell(name) and spell(name) in columns:
+                return columns[spell(name)]
         return int(name) - 1 if name.isdecimal() and 1 <= int(name) <= len(self.columns) else None
 
     def require(self, name: str) -> int:
