@@ -83,6 +83,7 @@ def similarity_figure(cosines: Mapping[str, Mapping[str, Array]]) -> Figure:
                 label=kind,
             )
         panel.set(title=title, xlabel="cosine similarity", ylabel="share of pairs")
+        panel.set_xticks(np.linspace(-1, 1, 5))
         panel.legend(frameon=False, loc="upper left")
     return figure
 
