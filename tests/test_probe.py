@@ -131,6 +131,20 @@ def test_roc_auc_is_scikit_learns(tmp_path):
     assert score["roc_auc"] == pytest.approx(reference, abs=1e-4)
 
 
+def test_fewer_rows_than_columns_agree_with_liblinear(tmp_path):
+    x, labels, _ = problem()
+    x = np.tanh(x @ np.random.default_rng(1).standard_normal((12, 150), np.float32) / 4)
+    x[::2] = x[0]
+    ours, graph = probe(tmp_path, x, labels)
+    train, unit = members(Split(graph, 0), Role.TRAIN), normalize(x)
+    assert len(train) < 150
+    for cost, weights in zip(COSTS, ours.fit(Split(graph, 0)), strict=True):
+        model = LogisticRegression(C=cost, solver="liblinear", tol=1e-6)
+        expected = model.fit(unit[train], labels[train] == 0).predict_proba(unit)[:, 1]
+        chances = torch.sigmoid(torch.tensor(unit) @ weights[0, :-1] + weights[0, -1])
+        assert np.abs(chances.numpy() - expected).mean() < 0.005
+
+
 def test_rows_too_wide_for_a_covariance_get_the_same_score(tmp_path, monkeypatch):
     ours, _ = probe(tmp_path, *problem())
     whole = ours.scores(1)["micro_f1"]

@@ -6,6 +6,7 @@ pass over the data, the rows' covariance is the preconditioner, and both the sol
 curvature history carry over from one C to the next.
 """
 
+import functools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -48,6 +49,25 @@ def _covariance_pays(num_rows: int, width: int) -> bool:
     return width <= 2049 or (width <= 8193 and num_rows >= 4 * width)
 
 
+def _principal_axes(data: Passes, num_rows: int, width: int) -> tuple[Tensor, Tensor | None]:
+    """The covariance's eigenvalues and eigenvectors, or its diagonal and None.
+
+    They are found in fp64: in fp32, LAPACK can fail on the equal eigenvalues that sparse rows give.
+    """
+    if not _covariance_pays(num_rows, width):
+        return functools.reduce(torch.add, (x.square().sum(0) for x, _ in data())), None
+    if num_rows >= width:
+        gram = functools.reduce(torch.add, (ops.affine(x.T, x) for x, _ in data()))
+        spectrum, axes = torch.linalg.eigh(gram.double())
+        return spectrum.float(), axes.float().contiguous()
+    # The solution lies in the span of the rows, whose axes come from the smaller Gram matrix.
+    rows = torch.cat([x for x, _ in data()]).double()
+    spectrum, mixes = torch.linalg.eigh(rows @ rows.T)
+    is_real = spectrum > 1e-10 * spectrum[-1]
+    axes = rows.T @ (mixes[:, is_real] * spectrum[is_real].rsqrt())
+    return spectrum[is_real].float(), axes.float()
+
+
 def regularisation_path(data: Passes, num_rows: int, costs: Sequence[float]) -> Iterator[Tensor]:
     """The weights [classes, d] for each C in the ascending `costs`."""
     solver = _Solver(data, num_rows)
@@ -57,19 +77,11 @@ def regularisation_path(data: Passes, num_rows: int, costs: Sequence[float]) -> 
 class _Solver:
     def __init__(self, data: Passes, num_rows: int) -> None:
         self._data, self._num_rows = data, num_rows
-        gram, num_classes = torch.zeros(()), 0
-        for x, targets in data():
-            is_full = _covariance_pays(num_rows, x.shape[1])
-            gram = gram + (ops.affine(x.T, x) if is_full else x.square().sum(0))
-            num_classes = targets.shape[1]
-        spectrum, self._basis = gram, None
-        if gram.ndim == 2:
-            # In fp32, LAPACK can fail on the many equal eigenvalues that sparse rows give.
-            spectrum, basis = (part.float() for part in torch.linalg.eigh(gram.double()))
-            self._basis = basis.contiguous()
+        x, targets = next(iter(data()))
+        spectrum, self._basis = _principal_axes(data, num_rows, x.shape[1])
         # Eigenvalues below this floor are rounding noise.
         self._spectrum = spectrum.clamp(min=1e-8 * spectrum.max())
-        self._point = self._evaluate(gram.new_zeros(num_classes, len(gram)))
+        self._point = self._evaluate(spectrum.new_zeros(targets.shape[1], len(spectrum)))
         # Pairs of a step and the change it made in the data term's gradient, which no C affects.
         self._history: deque[tuple[Tensor, Tensor]] = deque(maxlen=HISTORY)
 
