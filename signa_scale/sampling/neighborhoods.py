@@ -65,7 +65,9 @@ def _compiled_sampler(topology: Topology, fanout: tuple[int, ...]) -> Any:
     data = Data(edge_index=edge_index, num_nodes=len(topology.reach))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*without a 'pyg-lib' installation")
-        return NeighborSampler(data, list(fanout), is_sorted=True)
+        # Without replacement, torch-sparse under-samples a node's last neighbours.
+        replace = not torch_geometric.typing.WITH_PYG_LIB
+        return NeighborSampler(data, list(fanout), replace=replace, is_sorted=True)
 
 
 def _why_unusable(module: str) -> str:
