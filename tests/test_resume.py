@@ -72,7 +72,7 @@ def test_a_signal_writes_a_checkpoint_and_a_second_job_is_refused(graph, tmp_pat
     assert job.returncode == 128 + number
     assert 3 <= run.state().step == len(logged(run))
     signa.train(graph, run, resume=True)
-    assert same_weights(run, signa.train(graph, tmp_path / "clean", tiny(LONG)))
+    assert same_weights(run, signa.train(graph, tmp_path / "clean", run.config))
 
 
 def test_a_finished_run_is_left_alone_or_extended(graph, tmp_path):
