@@ -33,7 +33,7 @@ def side_by_side(
 def training_step(graph: Graph, config: Config, scratch: Path) -> Callable[[], Batch]:
     """Each call is one whole step on the CPU: sampling, features, loss, gradients and update."""
     config = config.updated({"train.steps": 10**6})
-    runtime = Runtime.start("cpu")
+    runtime = Runtime.start("cpu", config.train.precision)
     loader = build_loader(graph, config, runtime, scratch)
     learner = Learner(build_model(graph, config, loader, runtime), config, runtime)
     plan = iter(Plan(loader.stream, config.train, TrainingState()))

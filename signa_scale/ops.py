@@ -29,14 +29,9 @@ def _has_onednn() -> bool:
     )
 
 
-def _is_plain_cpu(x: Tensor) -> bool:
-    """Whether `x` is eager fp32 on the CPU, outside autocast and outside any export."""
-    return (
-        x.is_cpu
-        and x.dtype == torch.float32
-        and not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
-        and not torch.jit.is_tracing()
-    )
+def _is_eager_cpu(x: Tensor) -> bool:
+    """Whether `x` is on the CPU, outside any compilation or export."""
+    return x.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
 
 
 def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -64,7 +59,8 @@ class _OneDnnAffine(torch.autograd.Function):
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight + bias`. Torch's MKL leaves AVX-512 unused on AMD processors; oneDNN does not."""
-    if _is_plain_cpu(x) and len(x) * weight.numel() >= ONEDNN_MIN_WORK and _has_onednn():
+    is_fp32 = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if is_fp32 and _is_eager_cpu(x) and len(x) * weight.numel() >= ONEDNN_MIN_WORK and _has_onednn():
         product: Tensor = _OneDnnAffine.apply(x, weight, bias)
         return product
     return functional.linear(x, weight.T, bias)
@@ -104,13 +100,13 @@ class _SharedPrelu(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         x, slope = ctx.saved_tensors
-        grad_slope = x.clamp(max=0).mul_(grad).sum().view_as(slope)
+        grad_slope = x.clamp(max=0).mul_(grad).sum().to(slope.dtype).view_as(slope)
         return torch.ops.aten.leaky_relu_backward(grad, x, slope.item(), False), grad_slope
 
 
 def prelu(x: Tensor, slope: Tensor) -> Tensor:
     """PReLU with one slope. The stock backward pass is not vectorised on the CPU."""
-    if _is_plain_cpu(x):
+    if _is_eager_cpu(x):
         activated: Tensor = _SharedPrelu.apply(x, slope)
         return activated
     return functional.prelu(x, slope)

@@ -23,12 +23,13 @@ Passes = Callable[[], Iterable[tuple[Tensor, Tensor]]]
 
 MAX_PASSES_PER_COST = 100
 HISTORY = 8
+LEADING_AXES = 256
 # A class is solved when its objective is estimated to be within this share of the minimum.
 TOLERANCE = 1e-4
 
 
 class _Point(NamedTuple):
-    """Weights in the covariance's eigenbasis and the data term there, a row for each class."""
+    """Weights and the data term there, a row for each class."""
 
     weights: Tensor
     loss: Tensor
@@ -44,28 +45,26 @@ def _dot(left: Tensor, right: Tensor) -> Tensor:
     return product[:, None]
 
 
-def _covariance_pays(num_rows: int, width: int) -> bool:
-    """Its eigenvectors cost width³. Where that outweighs the passes saved, its diagonal is used."""
-    return width <= 2049 or (width <= 8193 and num_rows >= 4 * width)
+def _summed(data: Passes, term: Callable[[Tensor], Tensor]) -> Tensor:
+    return functools.reduce(torch.add, (term(x) for x, _ in data()))
 
 
-def _principal_axes(data: Passes, num_rows: int, width: int) -> tuple[Tensor, Tensor | None]:
-    """The covariance's eigenvalues and eigenvectors, or its diagonal and None.
+def _principal_axes(data: Passes, num_rows: int, first: Tensor) -> tuple[Tensor, Tensor]:
+    """The covariance's eigenvalues and eigenvectors: all of them, or the leading ones.
 
-    They are found in fp64: in fp32, LAPACK can fail on the equal eigenvalues that sparse rows give.
+    All cost width³, which pays only where the rows are many. The decomposition is in fp64: in
+    fp32, LAPACK can fail on the equal eigenvalues that sparse rows give.
     """
-    if not _covariance_pays(num_rows, width):
-        return functools.reduce(torch.add, (x.square().sum(0) for x, _ in data())), None
-    if num_rows >= width:
-        gram = functools.reduce(torch.add, (ops.affine(x.T, x) for x, _ in data()))
-        spectrum, axes = torch.linalg.eigh(gram.double())
+    width = first.shape[1]
+    if width <= 2 * LEADING_AXES or (width <= 8193 and num_rows >= 8 * width):
+        spectrum, axes = torch.linalg.eigh(_summed(data, lambda x: ops.affine(x.T, x)).double())
         return spectrum.float(), axes.float().contiguous()
-    # The solution lies in the span of the rows, whose axes come from the smaller Gram matrix.
-    rows = torch.cat([x for x, _ in data()]).double()
-    spectrum, mixes = torch.linalg.eigh(rows @ rows.T)
-    is_real = spectrum > 1e-10 * spectrum[-1]
-    axes = rows.T @ (mixes[:, is_real] * spectrum[is_real].rsqrt())
-    return spectrum[is_real].float(), axes.float()
+    # A randomised range finder (Halko et al., 2011), which needs two passes.
+    start = torch.randn(width, LEADING_AXES, generator=torch.Generator().manual_seed(0)).to(first)
+    span = torch.linalg.qr(_summed(data, lambda x: ops.affine(x.T, ops.affine(x, start)))).Q
+    gram = _summed(data, lambda x: ops.affine((within := ops.affine(x, span)).T, within))
+    spectrum, mixes = torch.linalg.eigh(gram.double())
+    return spectrum.float(), ops.affine(span, mixes.float())
 
 
 def regularisation_path(data: Passes, num_rows: int, costs: Sequence[float]) -> Iterator[Tensor]:
@@ -78,31 +77,24 @@ class _Solver:
     def __init__(self, data: Passes, num_rows: int) -> None:
         self._data, self._num_rows = data, num_rows
         x, targets = next(iter(data()))
-        spectrum, self._basis = _principal_axes(data, num_rows, x.shape[1])
+        spectrum, self._axes = _principal_axes(data, num_rows, x)
         # Eigenvalues below this floor are rounding noise.
         self._spectrum = spectrum.clamp(min=1e-8 * spectrum.max())
-        self._point = self._evaluate(spectrum.new_zeros(targets.shape[1], len(spectrum)))
+        self._point = self._evaluate(spectrum.new_zeros(targets.shape[1], x.shape[1]))
         # Pairs of a step and the change it made in the data term's gradient, which no C affects.
         self._history: deque[tuple[Tensor, Tensor]] = deque(maxlen=HISTORY)
 
-    def _to_basis(self, rows: Tensor) -> Tensor:
-        return rows if self._basis is None else ops.affine(rows, self._basis)
-
-    def _from_basis(self, rows: Tensor) -> Tensor:
-        return rows if self._basis is None else ops.affine(rows, self._basis.T)
-
     def _evaluate(self, weights: Tensor) -> _Point:
-        plain = self._from_basis(weights)
-        gradient = torch.zeros_like(plain)
-        loss, curvature = plain.new_zeros(2, len(plain), dtype=torch.float64)
+        gradient = torch.zeros_like(weights)
+        loss, curvature = weights.new_zeros(2, len(weights), dtype=torch.float64)
         for x, targets in self._data():
-            logits = ops.affine(x, plain.T)
+            logits = ops.affine(x, weights.T)
             chance = logits.sigmoid()
             loss += functional.softplus(logits.addcmul(logits, targets, value=-2)).sum(0)
             curvature += chance.addcmul(chance, chance, value=-1).sum(0)
             gradient += ops.affine(chance.sub_(targets).T, x)
         mean_curvature = (curvature[:, None] / self._num_rows).float()
-        return _Point(weights, loss[:, None], self._to_basis(gradient), mean_curvature)
+        return _Point(weights, loss[:, None], gradient, mean_curvature)
 
     def minimise(self, cost: float) -> Tensor:
         length = torch.ones_like(self._point.curvature)
@@ -119,7 +111,16 @@ class _Solver:
             improved = trial.objective(cost) <= objective - 1e-4 * length * decrease
             self._point = _Point(*map(torch.where, [improved] * 4, trial, point))
             length = torch.where(improved, 1.0, length / 3)
-        return self._from_basis(self._point.weights)
+        return self._point.weights
+
+    def _precondition(self, rows: Tensor, cost: float) -> Tensor:
+        """Divide by the estimated Hessian. What lies off the known axes counts as the flattest."""
+        inverse = (self._point.curvature * self._spectrum + 1 / cost).reciprocal_()
+        along = ops.affine(rows, self._axes)
+        if along.shape == rows.shape:
+            return ops.affine(along * inverse, self._axes.T)
+        flattest = inverse[:, :1]
+        return ops.affine(along * (inverse - flattest), self._axes.T).addcmul_(rows, flattest)
 
     def _newton_direction(self, gradient: Tensor, cost: float) -> Tensor:
         """The L-BFGS two-loop recursion, started from the covariance's estimate of the Hessian."""
@@ -132,7 +133,7 @@ class _Solver:
             amount = inverse_bend * _dot(step, direction)
             direction = direction.addcmul(amount, change, value=-1)
             corrections.append((step, change, inverse_bend, amount))
-        direction = direction.div(self._point.curvature * self._spectrum + 1 / cost)
+        direction = self._precondition(direction, cost)
         for step, change, inverse_bend, amount in reversed(corrections):
             direction = direction.addcmul(amount - inverse_bend * _dot(change, direction), step)
         return direction
