@@ -36,7 +36,8 @@ def counts_to_pointers(counts: Tensor) -> Tensor:
 
 def ragged_range(pointers: Tensor) -> tuple[Tensor, Tensor]:
     """For each item of ragged rows: its row, and its place in that row."""
-    row = torch.repeat_interleave(pointers.diff())
+    # Left to find the size itself, repeat_interleave reads from the device twice.
+    row = torch.repeat_interleave(pointers.diff(), output_size=int(pointers[-1]))
     return row, torch.arange(len(row), device=row.device) - pointers[row]
 
 

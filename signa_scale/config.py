@@ -80,6 +80,7 @@ class TrainConfig(Section):
     inductive: bool | None = None
     device: str = "auto"
     precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
+    accelerate: Literal["none", "cuda_graphs", "compile"] = "none"
     checkpoint_every: Count = 500
     validate_every: Count | None = None
     tensorboard: bool = False
@@ -95,6 +96,7 @@ class TrainConfig(Section):
 class EmbedConfig(Section):
     dtype: Literal["fp32", "fp16"] = "fp32"
     batch_size: Count = 2048
+    blend: bool = False
 
 
 class ProbeConfig(Section):

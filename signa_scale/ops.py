@@ -60,7 +60,12 @@ class _OneDnnAffine(torch.autograd.Function):
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight + bias`. Torch's MKL leaves AVX-512 unused on AMD processors; oneDNN does not."""
     is_fp32 = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if is_fp32 and _is_eager_cpu(x) and len(x) * weight.numel() >= ONEDNN_MIN_WORK and _has_onednn():
+    if (
+        is_fp32
+        and _is_eager_cpu(x)
+        and len(x) * weight.numel() >= ONEDNN_MIN_WORK
+        and _has_onednn()
+    ):
         product: Tensor = _OneDnnAffine.apply(x, weight, bias)
         return product
     return functional.linear(x, weight.T, bias)

@@ -55,11 +55,18 @@ class Run:
         self.checkpoint_file = self.path / "checkpoint.safetensors"
         self.metrics_file = self.path / "metrics.jsonl"
         self.embeddings_file = self.path / "embeddings.npy"
+        self.blended_file = self.path / "embeddings-blended.npy"
         self.scores_file = self.path / "scores.json"
         self.best_file = self.path / "best.safetensors"
         self.report_folder = self.path / "report"
         self.tensorboard_folder = self.path / "tensorboard"
         self.scratch = self.path / ".scratch"
+        self._results = (
+            self.report_folder,
+            self.scores_file,
+            self.blended_file,
+            self.embeddings_file,
+        )
 
     @classmethod
     def open(cls, path: PathLike) -> "Run":
@@ -95,8 +102,7 @@ class Run:
                 self.metrics_file,
                 self.path / SCHEMA,
             )
-            results = (self.embeddings_file, self.scores_file, self.report_folder)
-            for file in (*outputs, *results, self.best_file, self.tensorboard_folder):
+            for file in (*outputs, *self._results, self.best_file, self.tensorboard_folder):
                 if file.exists():
                     raise SignaError(
                         f"{self.path} is not a run, and training would replace its {file.name}. "
@@ -161,7 +167,7 @@ class Run:
         )
 
     def forget_results(self) -> None:
-        for file in (self.report_folder, self.scores_file, self.embeddings_file):
+        for file in self._results:
             remove(file)
 
     def log(self, records: Iterable[Mapping[str, float]]) -> None:

@@ -48,7 +48,23 @@ class Runtime:
 
     def autocast(self) -> AbstractContextManager[Any]:
         enabled = self.precision != "fp32"
-        return torch.autocast(self.device.type, DTYPES[self.precision], enabled=enabled)
+        # No weight is used twice in a pass, and a CUDA graph cannot record cached casts.
+        return torch.autocast(
+            self.device.type, DTYPES[self.precision], enabled, cache_enabled=False
+        )
+
+    @contextmanager
+    def fast_products(self) -> Iterator[None]:
+        """Under mixed precision, let a GPU use TF32 for the products that stay in fp32."""
+        if self.device.type != "cuda" or self.precision == "fp32":
+            yield
+            return
+        matmul = torch.backends.cuda.matmul
+        before, matmul.allow_tf32 = matmul.allow_tf32, True
+        try:
+            yield
+        finally:
+            matmul.allow_tf32 = before
 
     def home_for(self, num_bytes: int) -> torch.device:
         """Where to keep data that every step reads: on the device if it fits, else on the host."""

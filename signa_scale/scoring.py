@@ -59,9 +59,12 @@ class Scorer:
     def __init__(self, run: Run, graph: Graph, config: Config, runtime: Runtime) -> None:
         self.run, self.graph, self._config, self._runtime = run, graph, config, runtime
 
-    def embeddings(self) -> Array:
-        ensure_embeddings(self.run, self.graph, self._config, self._runtime)
-        return map_array(self.run.embeddings_file)
+    def embeddings(self, blended: bool | None = None) -> Array:
+        """By default, blended if `embed.blend` says so."""
+        blended = self._config.embed.blend if blended is None else blended
+        return map_array(
+            ensure_embeddings(self.run, self.graph, self._config, self._runtime, blended)
+        )
 
     def raw_features(self) -> RawFeatures:
         return RawFeatures(self.graph, load_encoder(self.run).scaler)
@@ -79,6 +82,7 @@ class Scorer:
         manifest = self.graph.manifest
         applies = {
             "probe": True,
+            "blended": self._config.embed.blend,
             "raw": manifest.num_labelled * manifest.num_features <= MAX_DEFAULT_RAW_VALUES,
             "clustering": not manifest.multilabel and manifest.num_classes <= MAX_DEFAULT_CLUSTERS,
         }
@@ -95,7 +99,8 @@ class Scorer:
         settings, saved = self._config.scoring_settings(), self._runtime.lead(self.run.scores)
         saved = saved if saved.get("settings") == settings else {}
         tasks = [task for task in tasks or self._default_tasks() if not (reuse and task in saved)]
-        embeddings, untrained = self.embeddings(), self.run.scratch / "untrained.npy"
+        embeddings, untrained = self.embeddings(blended=False), self.run.scratch / "untrained.npy"
+        blended = self.embeddings(blended=True) if "blended" in tasks else None
         if "probe" in tasks:
             encoder = load_encoder(self.run, trained=False)
             Embedder(encoder, self.graph, self._config, self._runtime).write(
@@ -107,6 +112,8 @@ class Scorer:
             if "probe" in tasks:
                 results["probe"] = self._probe_scores(embeddings, "embeddings")
                 results["untrained"] = self._probe_scores(map_array(untrained), "untrained")
+            if blended is not None:
+                results["blended"] = self._probe_scores(blended, "blended embeddings")
             if "raw" in tasks:
                 results["raw"] = self._probe_scores(self.raw_features(), "raw features")
             if "clustering" in tasks:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from signa_scale.config import SamplerConfig
 from signa_scale.nn.loss import norm_jsd
 from signa_scale.sampling.anchors import AnchorStream
 from signa_scale.sampling.pairs import Draw, PairSampler
+from signa_scale.sampling.topology import EdgeRoom
 
 GRAPHS = {
     "star": (5, [(0, leaf) for leaf in range(1, 5)]),
@@ -46,7 +48,7 @@ def every_draw(neighbors, config, batch_size, num_uniform):
     nodes, keep = range(len(neighbors)), 1 - config.mask_rate
     for anchors in itertools.combinations(nodes, batch_size):
         degrees = [len(neighbors[u]) for u in anchors]
-        options = [neighbors[u] for u in anchors if neighbors[u]] * config.positives
+        options = [neighbors[u] or [u] for u in anchors] * config.positives
         outcomes = math.comb(len(nodes), batch_size) * math.prod(map(len, options))
         for kept in itertools.product(*(range(d + 1) for d in degrees)):
             chance = math.prod(
@@ -66,12 +68,18 @@ def embeddings(num_nodes):
     return torch.randn(num_nodes, 3, dtype=torch.float64, generator=generator, requires_grad=True)
 
 
-def assert_unbiased(graph, config, batch_size, num_uniform=0, pool_size=None):
+def roomy_edges(graph, sources, targets):
+    room = EdgeRoom(int(topology(graph).degree(sources).sum()), slots=12)
+    return topology(graph).some_edges_into(sources, targets, room, torch.Generator())
+
+
+def assert_unbiased(graph, config, batch_size, num_uniform=0, pool_size=None, padded=False):
     neighbors, z = neighbor_lists(graph), embeddings(graph.num_nodes)
+    find_edges = partial(roomy_edges, graph) if padded else None
     sampler = PairSampler(topology(graph), config, torch.float64)
     expected, mass = 0, 0
     for chance, draw in every_draw(neighbors, config, batch_size, num_uniform):
-        rows, weighed = sampler.weigh(draw, graph.num_nodes)
+        rows, weighed = sampler.weigh(draw, graph.num_nodes, find_edges)
         pools = [None]
         if pool_size and len(rows) > pool_size:
             pools = list(map(torch.tensor, itertools.combinations(range(len(rows)), pool_size)))
@@ -114,8 +122,21 @@ def test_every_batch_shape_is_unbiased(tmp_path, positives, batch_size, num_unif
     assert_unbiased(graph, config, batch_size, num_uniform, pool_size)
 
 
-@pytest.mark.parametrize(("batch_size", "negatives"), [(1, 8), (3, 3), (3, 12)])
-def test_the_real_samplers_long_run_mean_is_the_dense_loss(tmp_path, batch_size, negatives):
+@pytest.mark.parametrize("pool_size", [None, 3])
+@pytest.mark.parametrize("name", ["star", "isolated", "no edges"])
+def test_padded_batches_are_unbiased(tmp_path, name, pool_size):
+    graph = store(tmp_path / "g", *GRAPHS[name])
+    assert_unbiased(graph, SamplerConfig(), batch_size=2, pool_size=pool_size, padded=True)
+
+
+@pytest.mark.parametrize(
+    ("batch_size", "negatives", "edge_slots"),
+    [(1, 8, None), (3, 3, None), (3, 12, None), (4, 6, 3)],
+)
+def test_the_real_samplers_long_run_mean_is_the_dense_loss(
+    tmp_path, monkeypatch, batch_size, negatives, edge_slots
+):
+    monkeypatch.setattr(PairSampler, "_edge_slots", lambda *_: edge_slots)
     edges = [(0, 1), (0, 2), (0, 3), (0, 4), (1, 2), (4, 5)]
     graph, config = store(tmp_path / "g", 7, edges), SamplerConfig(negatives=negatives)
     sampler = PairSampler(topology(graph), config, torch.float64)
@@ -124,7 +145,9 @@ def test_the_real_samplers_long_run_mean_is_the_dense_loss(tmp_path, batch_size,
     epochs, position = torch.zeros(500, 1 + z.numel(), dtype=torch.float64), 0
     while position < 7 * len(epochs):
         span = stream.span_at(position)
-        rows, pairs = sampler.sample(torch.from_numpy(stream.anchors(span)), range(7), generator)
+        anchors = torch.from_numpy(stream.anchors(span))
+        total_degree = int(topology(graph).degree(anchors).sum()) if edge_slots else None
+        rows, pairs = sampler.sample(anchors, range(7), generator, total_degree)
         loss = norm_jsd(z[rows], pairs) / 7
         gradient = torch.autograd.grad(loss, z)[0]
         epochs[position // 7] += torch.cat([loss.detach()[None], gradient.flatten()])

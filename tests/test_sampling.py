@@ -106,7 +106,7 @@ def test_edges_are_found_across_scan_chunks(graph, monkeypatch):
     sources, targets = torch.tensor([210, 0, 5, 17]), torch.arange(0, 211, 2)
     found = topology(graph).edges_into(sources, targets)
     expected = adjacency(graph.structure)[sources.numpy()][:, targets.numpy()].nonzero()
-    assert [part.tolist() for part in found] == [part.tolist() for part in expected]
+    assert [part.tolist() for part in found[:2]] == [part.tolist() for part in expected]
 
 
 class LargestNewTensor(TorchDispatchMode):

@@ -16,7 +16,7 @@ from signa_scale.graph import Graph
 if TYPE_CHECKING:
     from signa_scale.scoring import Scorer
 
-TASKS = ("probe", "raw", "clustering")
+TASKS = ("probe", "blended", "raw", "clustering")
 
 
 @contextmanager
@@ -107,5 +107,9 @@ def report(
     with _scorer(run, graph, settings) as scorer:
         scores = scorer.score(reuse=not settings)
         return write_report(
-            scorer.run, scorer.graph, scorer.embeddings(), scorer.raw_features(), scores
+            scorer.run,
+            scorer.graph,
+            scorer.embeddings(blended=False),
+            scorer.raw_features(),
+            scores,
         )

@@ -93,33 +93,36 @@ def embed(
     """Embed the run's graph, or a new `graph`, into a `.npy`, `.parquet` or `.csv` file.
 
     `graph` is a store, or anything `import_graph` reads whole. By default the result is
-    `embeddings.npy` in the run, which is reused while it is up to date.
+    `embeddings.npy` in the run (`embeddings-blended.npy` with `embed.blend`), which is reused while
+    it is up to date.
     """
     from signa_scale import inference
     from signa_scale.runtime import Runtime
 
     run, config = open_trained(run, settings)
     runtime = Runtime.start(config.train.device)
-    if out is None or Path(out).resolve() == run.embeddings_file.resolve():
+    own_file = run.blended_file if config.embed.blend else run.embeddings_file
+    other_file = run.embeddings_file if config.embed.blend else run.blended_file
+    if out is not None and Path(out).resolve() == other_file.resolve():
+        raise SignaError(
+            f"{out} is for embed.blend={str(not config.embed.blend).lower()}. Name another file."
+        )
+    if out is None or Path(out).resolve() == own_file.resolve():
         if graph is not None and not (is_stored(graph) and run.trained_on(open_graph(graph))):
-            raise SignaError(
-                f"{run.embeddings_file} is for the run's own graph. Name another file with -o."
-            )
+            raise SignaError(f"{own_file} is for the run's own graph. Name another file with -o.")
         with runtime.leading(run.lock()):
             if overwrite:
                 runtime.lead(run.forget_results)
-            inference.ensure_embeddings(run, own_graph(run, graph), config, runtime)
-        asked, found = (
-            flatten(settings or {}).get("embed.dtype"),
-            map_array(run.embeddings_file).dtype,
-        )
-        if asked and FLOAT_TYPES[asked] != found:
-            raise SignaError(
-                f"{run.embeddings_file} holds {found}. Pass --overwrite to replace it."
+            inference.ensure_embeddings(
+                run, own_graph(run, graph), config, runtime, config.embed.blend
             )
-        return Embeddings(run.embeddings_file)
+        asked, found = (flatten(settings or {}).get("embed.dtype"), map_array(own_file).dtype)
+        if asked and FLOAT_TYPES[asked] != found:
+            raise SignaError(f"{own_file} holds {found}. Pass --overwrite to replace it.")
+        return Embeddings(own_file)
 
     from signa_scale import exporting
+    from signa_scale.blending import blend
 
     out, folder = Path(out), hidden_sibling(Path(out), "work")
     with (
@@ -129,13 +132,19 @@ def embed(
     ):
         store = Graph.open(runtime.lead(lambda: _graph_to_embed(run, graph, folder).path))
         embedder = inference.Embedder(inference.load_encoder(run), store, config, runtime)
+
+        def write(file: Path) -> None:
+            embedder.write(folder / "plain.npy" if config.embed.blend else file)
+            if config.embed.blend:
+                blend(folder / "plain.npy", file, store, config.embed, runtime)
+
         if out.suffix.lower() == ".npy":
             with runtime.leading(exporting.ids_beside(out, store, overwrite)):
-                embedder.write(out)
+                write(out)
         else:
-            matrix = run.embeddings_file
+            matrix = own_file
             if not (run.trained_on(store) and runtime.lead(matrix.exists)):
-                embedder.write(matrix := folder / "embeddings.npy")
+                write(matrix := folder / "embeddings.npy")
             runtime.lead(lambda: exporting.export_embeddings(map_array(matrix), store, out))
     return Embeddings(out)
 

@@ -59,7 +59,8 @@ def embed(
 def evaluate(
     run: RunArgument,
     task: Annotated[
-        list[str] | None, typer.Option(help="probe, raw or clustering. Default: all that apply.")
+        list[str] | None,
+        typer.Option(help="probe, blended, raw or clustering. Default: all that apply."),
     ] = None,
     graph: MovedGraph = None,
     assignments: Assignments = None,

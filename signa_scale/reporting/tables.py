@@ -5,7 +5,12 @@ from typing import Any, NamedTuple
 
 from signa_scale.reporting.published import PUBLISHED, Published
 
-PROBED = {"probe": "trained", "untrained": "untrained", "raw": "raw features"}
+PROBED = {
+    "probe": "trained",
+    "blended": "trained, blended",
+    "untrained": "untrained",
+    "raw": "raw features",
+}
 TABLE_TITLES = {
     2: "Table 2: transductive node classification",
     4: "Table 4: inductive, one graph",

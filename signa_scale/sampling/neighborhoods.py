@@ -14,7 +14,7 @@ from torch_geometric.sampler import BaseSampler, NeighborSampler, SamplerOutput
 from signa_scale.batch import SparseRows
 from signa_scale.config import SamplerConfig
 from signa_scale.errors import SignaError
-from signa_scale.sampling.topology import Topology, find_sorted
+from signa_scale.sampling.topology import Topology
 
 
 class TensorSampler(BaseSampler):  # type: ignore[misc]
@@ -26,15 +26,23 @@ class TensorSampler(BaseSampler):  # type: ignore[misc]
 
     def sample_from_nodes(self, index: Any, **_: Any) -> Any:
         nodes, expanded = index.node.to(self.generator.device), 0
-        sources, targets = [], []
+        sources, targets, num_nodes = [], [], [len(nodes)]
         for fanout in self._fanout:
             owner, found = self._topology.sample_neighbors(nodes[expanded:], fanout, self.generator)
             targets.append(owner + expanded)
             expanded = len(nodes)
             nodes, places = _append_new(nodes, found)
             sources.append(places)
-        row, col = torch.cat(sources), torch.cat(targets)
-        return SamplerOutput(nodes, row, col, edge=None, metadata=(index.input_id, index.time))
+            num_nodes.append(len(nodes) - expanded)
+        return SamplerOutput(
+            nodes,
+            torch.cat(sources),
+            torch.cat(targets),
+            edge=None,
+            num_sampled_nodes=num_nodes,
+            num_sampled_edges=[len(hop) for hop in sources],
+            metadata=(index.input_id, index.time),
+        )
 
     def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> Any:
         raise TypeError("Batches are anchored on nodes, not on edges.")
@@ -42,11 +50,13 @@ class TensorSampler(BaseSampler):  # type: ignore[misc]
 
 def _append_new(nodes: Tensor, found: Tensor) -> tuple[Tensor, Tensor]:
     """`nodes` followed by the new ones in `found`, and the place there of each in `found`."""
-    distinct, inverse = found.unique(return_inverse=True)
-    known, order = nodes.sort()
-    places, present = find_sorted(known, distinct)
-    place_of = torch.where(present, order[places], len(nodes) - 1 + (~present).cumsum(0))
-    return torch.cat([nodes, distinct[~present]]), place_of[inverse]
+    # The sort is stable, so a known node's first place heads its run of copies.
+    ordered, origin = torch.cat([nodes, found]).sort(stable=True)
+    head = torch.searchsorted(ordered, ordered)
+    is_new = (origin[head] == origin) & (origin >= len(nodes))
+    place = torch.where(is_new, len(nodes) - 1 + is_new.cumsum(0), origin)
+    place_of = torch.empty_like(place).scatter_(0, origin, place[head])
+    return torch.cat([nodes, ordered[is_new]]), place_of[len(nodes) :]
 
 
 def _compiled_sampler(topology: Topology, fanout: tuple[int, ...]) -> Any:
@@ -79,6 +89,15 @@ def _why_unusable(module: str) -> str:
     return f"{module} is installed, but PyG cannot use it"
 
 
+def _first_hop(sample: Any, num_seeds: int) -> tuple[int, int]:
+    """How many nodes lie within one hop of the seeds, and how many edges that hop has."""
+    if "num_sampled_edges" in sample:
+        return sum(sample.num_sampled_nodes[:2]), sample.num_sampled_edges[0]
+    # torch-sparse does not count them.
+    sources = sample.edge_index[0, sample.edge_index[1] < num_seeds]
+    return max(num_seeds, int(sources.max()) + 1 if len(sources) else 0), len(sources)
+
+
 class NeighborhoodSampler:
     def __init__(self, topology: Topology, config: SamplerConfig) -> None:
         self._topology, self._fanout = topology, config.fanout
@@ -89,7 +108,10 @@ class NeighborhoodSampler:
         self._placeholder = Data(edge_index=edge_index, num_nodes=len(topology.reach))
 
     def sample(self, seeds: Tensor, seed: int) -> tuple[Tensor, tuple[SparseRows, ...]]:
-        """The nodes whose features distinct `seeds` need, seeds first, and each layer's block."""
+        """The nodes whose features `seeds` need, seeds first, and each layer's block.
+
+        PyG's compiled samplers need distinct seeds.
+        """
         loader = NeighborLoader(
             self._placeholder,
             list(self._fanout),
@@ -103,17 +125,24 @@ class NeighborhoodSampler:
         state = generator.get_state()
         generator.manual_seed(seed)
         try:
-            sample = loader(torch.arange(len(seeds)))
+            sample = loader(torch.arange(len(seeds), device=seeds.device))
         finally:
             generator.set_state(state)
         n_id = sample.n_id.to(seeds.device)
-        return n_id, self._blocks(n_id, sample.edge_index, len(seeds))
+        return n_id, self._blocks(
+            n_id, sample.edge_index, len(seeds), *_first_hop(sample, len(seeds))
+        )
 
-    def _blocks(self, n_id: Tensor, edge_index: Tensor, num_seeds: int) -> tuple[SparseRows, ...]:
+    def _blocks(
+        self,
+        n_id: Tensor,
+        edge_index: Tensor,
+        num_seeds: int,
+        num_hidden: int,
+        num_first_edges: int,
+    ) -> tuple[SparseRows, ...]:
         """GCN weights from the whole graph's degrees, scaled up for the neighbours left out."""
         source, target = edge_index
-        first_hop = source[target < num_seeds]
-        num_hidden = max(num_seeds, int(first_hop.max()) + 1 if len(first_hop) else 0)
         degree = self._topology.degree(n_id).float()
         norm = (degree + 1).rsqrt()
         sampled = torch.zeros_like(degree).index_add_(0, target, degree.new_ones(len(target)))
@@ -128,7 +157,7 @@ class NeighborhoodSampler:
             (num_hidden, len(n_id)),
         )
         # The seeds come first, so the last layer's block is the top of the first layer's.
-        end = num_seeds + len(first_hop)
+        end = num_seeds + num_first_edges
         outer = SparseRows(
             inner.indptr[: num_seeds + 1], inner.indices[:end], inner.values[:end], num_hidden
         )

@@ -1,8 +1,13 @@
 """The node-anchored sampler, and the weights that make its loss unbiased.
 
 docs/method.md derives the weights; the names here follow it.
+
+A batch is compact, with distinct rows and only real edges, or padded. A padded batch keeps repeated
+rows and spare edges at weight 0, so its shapes are known before a GPU has computed anything.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -10,7 +15,9 @@ from torch import Tensor
 
 from signa_scale.batch import Pairs
 from signa_scale.config import SamplerConfig
-from signa_scale.sampling.topology import Topology, random_below
+from signa_scale.sampling.topology import EdgeRoom, Edges, Topology
+
+SPARE_EDGE_SLOTS = 16
 
 
 class Draw(NamedTuple):
@@ -18,8 +25,12 @@ class Draw(NamedTuple):
 
     anchors: Tensor
     kept: Tensor  # how many of each anchor's neighbours the mask kept
-    positives: Tensor  # `sampler.positives` neighbours of each anchor that has any
+    positives: Tensor  # `sampler.positives` neighbours of each anchor; itself if it has none
     uniform: Tensor  # nodes that top up a short pool
+
+    @property
+    def nodes(self) -> list[Tensor]:
+        return [self.anchors, self.positives, self.uniform]
 
 
 class PairSampler:
@@ -29,35 +40,62 @@ class PairSampler:
         self._topology, self._config, self._dtype = topology, config, dtype
 
     def sample(
-        self, anchors: Tensor, nodes: range, generator: torch.Generator
+        self,
+        anchors: Tensor,
+        nodes: range,
+        generator: torch.Generator,
+        total_degree: int | None = None,
     ) -> tuple[Tensor, Pairs]:
-        """The sorted, distinct nodes to encode, and their pairs. `nodes` is the anchors' graph."""
-        rows, pairs = self.weigh(self.draw(anchors, nodes, generator), len(nodes))
+        """The sorted nodes to encode, and their pairs. `nodes` is the anchors' graph.
+
+        Given the anchors' `total_degree`, the batch is padded.
+        """
+        draw, find_edges = self.draw(anchors, nodes, generator), None
+        if total_degree is not None:
+            room = EdgeRoom(total_degree, self._edge_slots(draw, len(nodes)))
+            find_edges = partial(self._topology.some_edges_into, room=room, generator=generator)
+        rows, pairs = self.weigh(draw, len(nodes), find_edges)
         if len(rows) > self._config.negatives:
             shuffled = torch.randperm(len(rows), generator=generator, device=rows.device)
             return rows, pairs.with_pool(shuffled[: self._config.negatives])
         return rows, pairs.with_pool(None)
 
+    def _edge_slots(self, draw: Draw, num_nodes: int) -> int:
+        """One for each positive, and twice the edges that chance alone would bring."""
+        topology, num_rows = self._topology, sum(map(len, draw.nodes))
+        mean_degree = len(topology.indices) / len(topology.reach)
+        by_chance = len(draw.anchors) * mean_degree * min(num_rows / num_nodes, 1)
+        return len(draw.positives) + round(2 * by_chance) + SPARE_EDGE_SLOTS
+
     def draw(self, anchors: Tensor, nodes: range, generator: torch.Generator) -> Draw:
         config = self._config
         degree = self._topology.degree(anchors).double()
         kept = torch.binomial(degree, torch.full_like(degree, 1 - config.mask_rate), generator)
-        sources = anchors[degree > 0].repeat(config.positives)
-        places = random_below(self._topology.degree(sources), generator)
+        positives = self._topology.random_neighbor(anchors.repeat(config.positives), generator)
+        short = config.negatives - len(anchors) - len(positives) if len(anchors) < len(nodes) else 0
         # A lone anchor has no other anchors to meet, so it needs at least one uniform node.
-        short = max(config.negatives - len(anchors) * (1 + config.positives), len(anchors) == 1)
+        short = max(short, len(anchors) == 1)
         uniform = torch.randint(
             nodes.start, nodes.stop, (int(short),), generator=generator, device=anchors.device
         )
-        return Draw(anchors, kept, self._topology.neighbor(sources, places), uniform)
+        return Draw(anchors, kept, positives, uniform)
 
-    def weigh(self, draw: Draw, num_nodes: int) -> tuple[Tensor, "WeighedRows"]:
+    def weigh(
+        self,
+        draw: Draw,
+        num_nodes: int,
+        padded_edges: Callable[[Tensor, Tensor], Edges] | None = None,
+    ) -> tuple[Tensor, "WeighedRows"]:
         """Weigh each pair by its weight in equation 12 over how often such a batch holds it."""
         topology, positives = self._topology, self._config.positives
-        drawn = torch.cat([draw.anchors, draw.positives, draw.uniform])
-        rows, row_of, copies = drawn.unique(return_inverse=True, return_counts=True)
+        drawn = torch.cat(draw.nodes)
+        rows = drawn.sort().values if padded_edges else drawn.unique()
+        # A node's first row counts all its copies. An isolated anchor's positives are none.
+        row_of = torch.searchsorted(rows, drawn)
         anchor_rows = row_of[: len(draw.anchors)]
         degree = topology.degree(rows).double()
+        copies = torch.zeros_like(degree).index_add_(0, row_of, degree.new_ones(len(drawn)))
+        copies.index_add_(0, anchor_rows, (degree[anchor_rows] == 0).double(), alpha=-positives)
 
         # Copies of a node to expect in a batch whose given anchor is not its neighbour.
         share = (len(draw.anchors) - 1) / max(num_nodes - 1, 1)
@@ -66,7 +104,7 @@ class PairSampler:
         num_negatives = num_nodes - 1 - draw.kept
         per_negative = torch.where(num_negatives > 0, 1 / num_negatives, 0.0)
 
-        edge_anchors, v = topology.edges_into(draw.anchors, rows)
+        edge_anchors, v, stands_for = (padded_edges or topology.edges_into)(draw.anchors, rows)
         u = anchor_rows[edge_anchors]
         # Next to the anchor a node is more likely: it may be the anchor's own positive.
         forward = expected[v] + positives * (1 - share) / degree[u]
@@ -81,8 +119,10 @@ class PairSampler:
             pull[anchor_rows],
             per_negative,
             copies / expected,
-            copies[v] * positive,
-            copies[v] * negative,
+            *(
+                torch.where(stands_for > 0, stands_for * copies[v] * w, 0.0)
+                for w in (positive, negative)
+            ),
         )
         return rows, WeighedRows(
             anchor_rows, edge_anchors, v, *(w.to(self._dtype) for w in weights)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from signa_scale.batch import as_tensor, counts_to_pointers, ragged_range
 from signa_scale.files import chunks
@@ -23,6 +24,21 @@ def find_sorted(haystack: Tensor, needles: Tensor) -> tuple[Tensor, Tensor]:
     return places, haystack[places] == needles
 
 
+class Edges(NamedTuple):
+    """Edges between two lists of nodes, as places in each."""
+
+    source: Tensor
+    target: Tensor
+    weight: Tensor  # how many edges each one stands for
+
+
+class EdgeRoom(NamedTuple):
+    """What the host must know to find a batch's edges in tensors of a fixed size."""
+
+    total_degree: int  # of the sources
+    slots: int
+
+
 class Topology(NamedTuple):
     """A `Structure` as tensors."""
 
@@ -39,6 +55,14 @@ class Topology(NamedTuple):
 
     def neighbor(self, nodes: Tensor, places: Tensor) -> Tensor:
         return self.indices[self.indptr[nodes] + places].long()
+
+    def random_neighbor(self, nodes: Tensor, generator: torch.Generator) -> Tensor:
+        """A uniform neighbour of each node, or the node itself if it has none."""
+        if len(self.indices) == 0:
+            return nodes
+        degree = self.degree(nodes)
+        entries = (self.indptr[nodes] + random_below(degree.clamp(min=1), generator)) * (degree > 0)
+        return torch.where(degree > 0, self.indices[entries], nodes)
 
     def sample_neighbors(
         self, nodes: Tensor, fanout: int, generator: torch.Generator
@@ -57,15 +81,39 @@ class Topology(NamedTuple):
             place = (start[owner] + place * length // count[owner]) % length
         return owner, self.neighbor(nodes[owner], place)
 
-    def edges_into(self, sources: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """Every edge from `sources` to the sorted `targets`, as places in each."""
+    def _scan(
+        self, sources: Tensor, pointers: Tensor, targets: Tensor, chunk: slice
+    ) -> tuple[Tensor, Tensor]:
+        """A stretch of the sources' edges, as places [2, n], and which of them end in `targets`."""
+        counts = pointers.clamp(chunk.start, chunk.stop).diff()
+        owner = torch.repeat_interleave(counts, output_size=chunk.stop - chunk.start)
+        place = torch.arange(chunk.start, chunk.stop, device=owner.device) - pointers[owner]
+        target, present = find_sorted(targets, self.neighbor(sources[owner], place))
+        return torch.stack([owner, target]), present
+
+    def edges_into(self, sources: Tensor, targets: Tensor) -> Edges:
+        """Every edge from `sources` to the sorted `targets`."""
         pointers = counts_to_pointers(self.degree(sources))
         found = [sources.new_empty(2, 0)]
         # In chunks, so that memory does not depend on the degrees.
         for chunk in chunks(int(pointers[-1]), SCAN_CHUNK):
-            owner = torch.repeat_interleave(pointers.clamp(chunk.start, chunk.stop).diff())
-            place = torch.arange(chunk.start, chunk.stop, device=owner.device) - pointers[owner]
-            target, present = find_sorted(targets, self.neighbor(sources[owner], place))
-            found.append(torch.stack([owner, target])[:, present])
+            edges, present = self._scan(sources, pointers, targets, chunk)
+            found.append(edges[:, present])
         source, target = torch.cat(found, dim=1)
-        return source, target
+        return Edges(source, target, torch.ones_like(source, dtype=torch.float64))
+
+    def some_edges_into(
+        self, sources: Tensor, targets: Tensor, room: EdgeRoom, generator: torch.Generator
+    ) -> Edges:
+        """Exactly `room.slots` of those edges, without reading anything back from the device.
+
+        Spare slots have weight 0. If slots are short, they hold a uniform subset, weighted up.
+        """
+        pointers = counts_to_pointers(self.degree(sources))
+        edges, present = self._scan(sources, pointers, targets, slice(0, room.total_degree))
+        spare = 0, max(room.slots - room.total_degree, 0)
+        edges, present = functional.pad(edges, spare), functional.pad(present.double(), spare)
+        lots = torch.empty_like(present).uniform_(generator=generator)
+        chosen = (present + lots).topk(room.slots, sorted=False).indices
+        source, target = edges[:, chosen]
+        return Edges(source, target, present[chosen] * (present.sum() / room.slots).clamp(min=1))

@@ -1,7 +1,7 @@
 """Builds the parts of a training job from a graph and settings, and runs it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from signa_scale.batch import as_tensor, feature_tensors, map_tensors
+from signa_scale.batch import Batch, feature_tensors
 from signa_scale.config import Config
 from signa_scale.errors import SignaError
 from signa_scale.files import map_array, scratch_folder
@@ -22,13 +22,12 @@ from signa_scale.run import Run, TrainingState
 from signa_scale.runtime import Runtime, memory_advice
 from signa_scale.sampling.anchors import AnchorStream
 from signa_scale.sampling.loader import BatchLoader
-from signa_scale.sampling.topology import Topology
-from signa_scale.threads import worked_ahead
 from signa_scale.training.board import Records, require_tensorboard, tensorboard_log
 from signa_scale.training.learner import Learner
-from signa_scale.training.plan import Plan
+from signa_scale.training.plan import Plan, Step
 from signa_scale.training.settings import check_resumable
 from signa_scale.training.trainer import Trainer
+from signa_scale.transfer import loaded_ahead
 
 
 def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) -> BatchLoader:
@@ -36,14 +35,16 @@ def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) 
     structure, store_rows = graph.structure, None
     if config.train.inductive:
         runtime.lead(lambda: write_training_subgraph(graph, scratch))
-        structure, store_rows = Structure.open(scratch), as_tensor(map_array(scratch / "nodes.npy"))
-    topology = Topology.of(structure, runtime.home_for(sum(array.nbytes for array in structure)))
-    home = runtime.home_for(graph.feature_bytes)
-    features = map_tensors(
-        feature_tensors(graph.features, graph.num_features), lambda t: t.to(home)
-    )
-    stream = AnchorStream(structure.graph_ptr, config.train.batch_size, config.train.seed)
-    return BatchLoader(stream, topology, features, config, runtime.device, store_rows)
+        structure, store_rows = Structure.open(scratch), map_array(scratch / "nodes.npy")
+    features = feature_tensors(graph.features, graph.num_features)
+    return BatchLoader(structure, features, config, runtime, store_rows)
+
+
+def batches_of(
+    plan: Plan, loader: BatchLoader, graph: Graph, runtime: Runtime
+) -> Iterator[tuple[Step, Batch]]:
+    depth = _prefetch_depth(graph, runtime)
+    return loaded_ahead(plan, lambda step: loader.load(step.span), depth, runtime.device)
 
 
 def build_model(graph: Graph, config: Config, loader: BatchLoader, runtime: Runtime) -> Signa:
@@ -93,9 +94,7 @@ def train(
         else:
             learner = Learner(build_model(graph, config, loader, runtime), config, runtime)
         runtime.lead(lambda: run.begin(graph, config, state))
-        batches = worked_ahead(
-            plan, lambda step: loader.load(step.span), _prefetch_depth(graph, runtime)
-        )
+        batches = batches_of(plan, loader, graph, runtime)
         with ExitStack() as stack:
             logs: list[Callable[[Records], None]] = [run.log] if runtime.is_leader else []
             if logs and config.train.tensorboard:

@@ -1,6 +1,8 @@
 """One optimiser update, and the state that a checkpoint keeps of it."""
 
 import inspect
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +16,7 @@ from signa_scale.nn.model import Signa
 from signa_scale.permutation import derive_seed
 from signa_scale.runtime import Runtime
 from signa_scale.training.plan import Step
+from signa_scale.training.replay import Replayer
 
 
 class Learner:
@@ -29,30 +32,46 @@ class Learner:
         self._needs_rehearsal = runtime.is_distributed
         if runtime.is_distributed:
             self._forward = _replicated(model)
+        self._loss = self._summed_loss
+        self._replayer: Replayer | None = None
+        if runtime.device.type == "cuda" and config.model.encoder == "mlp":
+            self.accelerate(config.train.accelerate)
+
+    def accelerate(self, how: str) -> None:
+        if how == "compile":
+            self._loss = torch.compile(self._summed_loss)
+        elif how == "cuda_graphs" and not self._runtime.is_distributed:
+            self._replayer = Replayer(self._backward, self.model.parameters())
 
     def train_step(self, step: Step, batch: Batch) -> Tensor:
         """Update the weights. Returns this rank's summed loss, still on the device."""
         if self._needs_rehearsal:
             # DDP regroups its gradients after its first pass, which changes the order of sums.
             # Without a rehearsal, the first step after a resume would round differently.
-            self._backward(step, batch)
+            self._backward(batch, step.loss_weight)
             self._needs_rehearsal = False
-        loss = self._backward(step, batch)
+        backward: Callable[[float], Tensor] = partial(self._backward, batch)
+        if self._replayer is not None and isinstance(batch.x, Tensor):
+            backward = self._replayer.prepare(batch)
+        self.model.encoder.seed_dropout(
+            derive_seed(self._config.train.seed, "dropout", step.span.position)
+        )
+        loss = backward(step.loss_weight)
         self._optimizer.param_groups[0]["lr"] = step.lr
         self.loss_scaler.step(self._optimizer)
         self.loss_scaler.update()
         return loss * (not step.is_idle)
 
-    def _backward(self, step: Step, batch: Batch) -> Tensor:
+    def _summed_loss(self, batch: Batch) -> Tensor:
+        z = self._forward(batch.x, batch.blocks)
+        return contrastive_loss(z, batch.pairs, self._config.loss)
+
+    def _backward(self, batch: Batch, weight: Tensor | float) -> Tensor:
         self._optimizer.zero_grad()
-        self.model.encoder.seed_dropout(
-            derive_seed(self._config.train.seed, "dropout", step.span.position)
-        )
-        with self._runtime.autocast():
-            loss = contrastive_loss(
-                self._forward(batch.x, batch.blocks), batch.pairs, self._config.loss
-            )
-        self.loss_scaler.scale(loss * step.loss_weight).backward()
+        with self._runtime.fast_products():
+            with self._runtime.autocast():
+                loss = self._loss(batch)
+            self.loss_scaler.scale(loss * weight).backward()
         return loss.detach()
 
     def tensors(self) -> dict[str, Tensor]:

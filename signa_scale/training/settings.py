@@ -14,7 +14,7 @@ from signa_scale.run import Run
 DEFAULT_EPOCHS, MIN_DEFAULT_STEPS, MAX_DEFAULT_STEPS = 40, 200, 1000
 # What may differ when a run is resumed. The second group shapes only the steps still to come.
 ALWAYS_FREE = (
-    *("train.steps", "train.epochs", "train.device", "train.precision"),
+    *("train.steps", "train.epochs", "train.device", "train.precision", "train.accelerate"),
     *("train.checkpoint_every", "train.tensorboard", "embed.*", "probe.*"),
 )
 FREE_WHILE_TRAINING = ("train.batch_size", "train.lr")
