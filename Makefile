@@ -14,7 +14,7 @@ SIGNA := $(BIN)/signa-scale
 LAUNCH := $(if $(filter 1,$(GPUS)),$(SIGNA),PATH="$(CURDIR)/$(BIN):$$PATH" GPUS=$(GPUS) launch/one-node.sh)
 SETTINGS := $(if $(SEED),train.seed=$(SEED)) $(SET)
 
-.PHONY: train install test test-extensions test-wheel lint bench reproduce
+.PHONY: train install test test-extensions test-wheel lint bench gpu-check reproduce
 
 train: $(INSTALLED)
 	$(LAUNCH) train $(call quote,$(DATASET)) -o $(call quote,$(RUN)) $(if $(OVERWRITE),--overwrite,--resume) \
@@ -68,4 +68,10 @@ bench: $(INSTALLED) $(EXTENSIONS)
 	$(BIN)/python -m benchmarks.mlp_step
 	$(BIN)/python -m benchmarks.time_to_accuracy photo
 	$(BIN)/python -m benchmarks.encoders photo
+	$(BIN)/python -m benchmarks.ppi_step
 	.conda/bin/python -m benchmarks.gconv_step $(if $(FLICKR),$(call quote,$(FLICKR)))
+	.conda/bin/python -m benchmarks.gconv_embed
+
+# Installs nothing: it uses .venv if there is one, else $(PYTHON) and the torch that it has.
+gpu-check:
+	$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu $(ARGS)

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
@@ -11,9 +12,23 @@ from signa_scale import Config, Graph
 from signa_scale.batch import Batch
 from signa_scale.run import TrainingState
 from signa_scale.runtime import Runtime
-from signa_scale.training.job import build_loader, build_model
+from signa_scale.training.job import batches_of, build_loader, build_model
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Plan
+
+T = TypeVar("T")
+
+
+def wait_for_gpu() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+
+
+def timed(call: Callable[[], T]) -> tuple[float, T]:
+    started = time.perf_counter()
+    result = call()
+    wait_for_gpu()
+    return time.perf_counter() - started, result
 
 
 def side_by_side(
@@ -26,22 +41,24 @@ def side_by_side(
             started = time.perf_counter()
             for _ in range(burst):
                 call()
+            wait_for_gpu()
             seconds[name].append((time.perf_counter() - started) / burst)
     return {name: statistics.median(times[warm_up:]) for name, times in seconds.items()}
 
 
-def training_step(graph: Graph, config: Config, scratch: Path) -> Callable[[], Batch]:
-    """Each call is one whole step on the CPU: sampling, features, loss, gradients and update."""
+def training_step(
+    graph: Graph, config: Config, scratch: Path, runtime: Runtime | None = None
+) -> Callable[[], Batch]:
+    """Each call is one whole step, by default on the CPU: sampling, features, passes and update."""
     config = config.updated({"train.steps": 10**6})
-    runtime = Runtime.start("cpu", config.train.precision)
+    runtime = runtime or Runtime.start("cpu", config.train.precision)
     loader = build_loader(graph, config, runtime, scratch)
     learner = Learner(build_model(graph, config, loader, runtime), config, runtime)
-    plan = iter(Plan(loader.stream, config.train, TrainingState()))
+    batches = batches_of(Plan(loader.stream, config.train, TrainingState()), loader, graph, runtime)
 
     def step() -> Batch:
-        planned = next(plan)
-        batch = loader.load(planned.span)
-        learner.train_step(planned, batch).item()
+        planned, batch = next(batches)
+        learner.train_step(planned, batch)
         return batch
 
     return step

@@ -1,22 +1,24 @@
 """The baseline: SIGNA as the paper states it, in stock PyTorch and PyG, on the whole graph."""
 
 from collections.abc import Callable
+from itertools import cycle, pairwise
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.nn import GCNConv
-from torch_geometric.utils import trim_to_layer
+from torch_geometric.utils import subgraph, trim_to_layer
 
 from signa_scale import Config, Graph
 from signa_scale.batch import feature_tensors, select_rows
 from signa_scale.config import ModelConfig
+from signa_scale.graph import Role
 from signa_scale.nn.model import RRELU_SLOPE
 from signa_scale.nn.scaling import FeatureScaler
 
 # Above this many similarities the loss is taken in chunks of rows, as the authors do on Physics.
-MAX_SIMILARITIES = 1 << 26
+MAX_SIMILARITIES = {"cpu": 1 << 26, "cuda": 1 << 28}
 
 
 class StockSigna(nn.Module):
@@ -70,23 +72,37 @@ def in_memory(graph: Graph, config: Config) -> tuple[Tensor, Tensor]:
     return scaler(x).to_dense(), torch.from_numpy(np.stack([sources, graph.structure.indices]))
 
 
-def dense_step(x: Tensor, edges: Tensor, config: Config) -> Callable[[], float]:
-    """Each call is one full-graph update: an epoch of Table 9."""
-    model = StockSigna(x.shape[1], config.model)
-    optimizer = torch.optim.Adam(model.parameters(), config.train.lr)
-    size = max(1, MAX_SIMILARITIES // len(x))
+def each_graph(graph: Graph, config: Config, device: torch.device) -> list[tuple[Tensor, Tensor]]:
+    """The features and edges of each graph that is trained on."""
+    x, edges = in_memory(graph, config)
+    parts = [torch.arange(*ends) for ends in pairwise(graph.structure.graph_ptr.tolist())]
+    if config.train.inductive:
+        is_training = torch.from_numpy(graph.splits[:, 0] == Role.TRAIN)
+        parts = [nodes[is_training[nodes]] for nodes in parts]
+    return [
+        (x[nodes].to(device), subgraph(nodes, edges, None, True, len(x))[0].to(device))
+        for nodes in parts
+        if len(nodes)
+    ]
 
-    def step() -> float:
+
+def dense_step(graphs: list[tuple[Tensor, Tensor]], config: Config) -> Callable[[], None]:
+    """Each call is an fp32 update on the next whole graph: with one, an epoch of Table 9."""
+    first, turns = graphs[0][0], cycle(graphs)
+    model = StockSigna(first.shape[1], config.model).to(first.device)
+    optimizer = torch.optim.Adam(model.parameters(), config.train.lr)
+
+    def step() -> None:
+        x, edges = next(turns)
+        size = max(1, MAX_SIMILARITIES[x.device.type] // len(x))
         optimizer.zero_grad()
         unit = functional.normalize(model.projector(model.encode(x, edges)))
-        kept = edges[:, torch.rand(edges.shape[1]) >= config.sampler.mask_rate]
-        leaf, total = unit.detach().requires_grad_(), 0.0
+        kept = edges[:, torch.rand(edges.shape[1], device=x.device) >= config.sampler.mask_rate]
+        leaf = unit.detach().requires_grad_()
         for start in range(0, len(x), size):
             loss = equation_12(leaf, slice(start, start + size), kept) / len(x)
             loss.backward()
-            total += loss.item()
         unit.backward(leaf.grad)
         optimizer.step()
-        return total
 
     return step

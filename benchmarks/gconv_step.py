@@ -6,7 +6,7 @@ The stock side needs pyg-lib. Features are random: they do not affect the time.
 import argparse
 import itertools
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +19,14 @@ from torch_geometric.loader import NeighborLoader
 import signa_scale as signa
 from benchmarks.common import heading, side_by_side, training_step
 from benchmarks.dense import StockSigna, in_memory
+from signa_scale.batch import Batch
 from signa_scale.config import load_config
 from signa_scale.graph import csr_edges
 from signa_scale.importing.builder import StoreOptions, build
 from signa_scale.importing.source import GraphSource
 
 ANCHORS = 512
+REPEATS = 100
 SETTINGS = {
     "train.batch_size": ANCHORS,
     "train.inductive": False,
@@ -33,25 +35,50 @@ SETTINGS = {
 }
 
 
-def stock_step(
-    data: Data, config: signa.Config, seeds: list[torch.Tensor], trim: bool
-) -> Callable[[], None]:
-    """Steps on the very seeds that our sampler drew, with a plain contrastive loss."""
-    model = StockSigna(data.num_features, config.model)
-    optimizer = torch.optim.Adam(model.parameters(), config.train.lr)
+def loader_batches(
+    graph: signa.Graph, config: signa.Config, ours: list[Batch], workers: int = 0
+) -> Iterator[Data]:
+    """Stock `NeighborLoader` batches on the very seeds that our sampler drew."""
+    seeds = [batch.n_id[: batch.blocks[-1].num_rows].cpu().unique() for batch in ours]
     places = torch.arange(sum(map(len, seeds))).split([len(batch) for batch in seeds])
     loader = NeighborLoader(
-        data, list(config.sampler.fanout), input_nodes=torch.cat(seeds), batch_sampler=places
+        Data(*in_memory(graph, config)),
+        list(config.sampler.fanout),
+        input_nodes=torch.cat(seeds),
+        batch_sampler=places * REPEATS,
+        num_workers=workers,
     )
-    batches = itertools.chain.from_iterable(itertools.repeat(loader))
+    return iter(loader)
+
+
+def replayed_batches(ours: list[Batch]) -> Iterator[Data]:
+    """Our sampler's batches as a stock model takes them, at no cost for sampling."""
+    batches = []
+    for batch in ours:
+        inner, outer = batch.blocks
+        edges = torch.stack([inner.indices, inner.entry_rows()])
+        batches.append(Data(batch.x, edges[:, edges[0] != edges[1]], batch_size=outer.num_rows))
+    return itertools.cycle(batches)
+
+
+def stock_step(
+    batches: Iterator[Data],
+    num_features: int,
+    config: signa.Config,
+    device: torch.device,
+    trim: bool = False,
+) -> Callable[[], None]:
+    """fp32 steps with a plain contrastive loss."""
+    model = StockSigna(num_features, config.model).to(device)
+    optimizer = torch.optim.Adam(model.parameters(), config.train.lr)
 
     def step() -> None:
-        batch = next(batches)
+        batch = next(batches).to(device)
         hops = (batch.num_sampled_nodes, batch.num_sampled_edges) if trim else ()
         h = model.encode(batch.x, batch.edge_index, hops)[: batch.batch_size]
-        unit = functional.normalize(model.projector(h))
-        score = (unit[:ANCHORS] @ unit.T + 1) / 2
-        loss = -score.diagonal(ANCHORS).log().mean() - (1.001 - score).log().mean()
+        unit, anchors = functional.normalize(model.projector(h)), config.train.batch_size
+        score = (unit[:anchors] @ unit.T + 1) / 2
+        loss = -score.diagonal(anchors).log().mean() - (1.001 - score).log().mean()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -70,17 +97,21 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         graph = build(source, Path(scratch, "graph"), StoreOptions())
         ours = training_step(graph, config, Path(scratch))
-        seeds = [b.n_id[: b.blocks[-1].num_rows] for b in (ours() for _ in range(6))]
-        data = Data(*in_memory(graph, config))
+        batches, cpu = [ours() for _ in range(6)], torch.device("cpu")
+        in_fp32 = config.updated({"train.precision": "fp32"})
         on_pyg_lib = config.updated({"sampler.backend": "pyg"})
         contenders = {
             "ours": training_step(graph, config, Path(scratch)),
             "ours on pyg-lib": training_step(graph, on_pyg_lib, Path(scratch)),
-            "stock": stock_step(data, config, seeds, trim=False),
-            "stock, trim_to_layer": stock_step(data, config, seeds, trim=True),
+            "ours in fp32": training_step(graph, in_fp32, Path(scratch)),
         }
+        for name, trim in (("stock", False), ("stock, trim_to_layer", True)):
+            source = loader_batches(graph, config, batches)
+            contenders[name] = stock_step(source, graph.num_features, config, cpu, trim)
         seconds = side_by_side(contenders, rounds=5)
-    heading(f"GConv step on Flickr's graph, about {len(seeds[0])} seeds, fan-out 10,10")
+    heading(
+        f"GConv step on Flickr's graph, about {batches[0].blocks[-1].num_rows} seeds, fan-out 10,10"
+    )
     for name, taken in seconds.items():
         print(f"  {name:21} {taken:6.3f} s  {taken / seconds['ours']:5.1f}×")
 

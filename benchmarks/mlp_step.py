@@ -19,11 +19,10 @@ SIDE = 2048
 
 def necessary_operations(batch: Batch, model: ModelConfig, num_features: int) -> int:
     """Matrix products only: one forward and two backward each, but no gradient for the input."""
-    out = model.projector_out or model.dim
-    widths = [num_features, model.hidden, model.dim, model.projector_hidden, out]
+    widths = [num_features, model.hidden, *model.projector_widths]
     weights = [before * after for before, after in pairwise(widths)]
     layers = len(batch.n_id) * (3 * sum(weights) - weights[0])
-    return 2 * (layers + 3 * batch.pairs.pool_weight.numel() * out)
+    return 2 * (layers + 3 * batch.pairs.pool_weight.numel() * widths[-1])
 
 
 def step_against_matrix_rate() -> None:

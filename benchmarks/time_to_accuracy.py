@@ -1,35 +1,77 @@
-"""A data set's preset, trained and probed, against the time of the dense Table 9 run."""
+"""A data set's preset over seeds, against the time and memory of the dense Table 9 run.
+
+Each side runs in a process of its own. Our time includes start-up and checkpoints; the dense one is
+its fastest epoch times Table 9's count.
+"""
 
 import argparse
+import statistics
 import tempfile
-import time
+from pathlib import Path
+
+import torch
 
 import signa_scale as signa
-from benchmarks.common import heading, side_by_side
-from benchmarks.dense import dense_step, in_memory
+from benchmarks.common import heading, timed
+from benchmarks.dense import dense_step, each_graph
+from benchmarks.watch import watch
 from signa_scale.config import load_config
+
+DENSE_EPOCHS = 2
+COLUMNS = {
+    "validation": ("probe", "validation_micro_f1"),
+    "micro-F1": ("probe", "micro_f1"),
+    "untrained": ("untrained", "micro_f1"),
+    "blended": ("blended", "micro_f1"),
+    "NMI": ("clustering", "nmi"),
+}
+
+
+def dense_epoch(name: str) -> float:
+    paper = load_config(f"paper/{name}")
+    step = dense_step(
+        each_graph(signa.import_graph(dataset=name), paper, torch.device("cpu")), paper
+    )
+    return min(timed(step)[0] for _ in range(DENSE_EPOCHS))
+
+
+def compare(name: str, seeds: list[int], folder: Path) -> None:
+    heading(f"Time to accuracy, {name}")
+    signa.import_graph(dataset=name)
+    trainings, rows = [], []
+    for seed in seeds:
+        run, flags = folder / str(seed), [f"--set=train.seed={seed}", "--set=train.device=cpu"]
+        trainings.append(watch("-m", "signa_scale", "train", name, "-o", run, *flags))
+        scores = signa.evaluate(run, tasks=["probe", "blended", "clustering"])
+        rows.append([100 * scores[task][key] for task, key in COLUMNS.values()])
+        print(f"  seed {seed} {trainings[-1]}  {_labelled(rows[-1])}", flush=True)
+    seconds = statistics.fmean(training.seconds for training in trainings)
+    means = [statistics.fmean(column) for column in zip(*rows, strict=True)]
+    print(f"  mean   {seconds:7.1f} s {'':9}  {_labelled(means)}")
+    dense = watch("-m", __spec__.name, name, "--dense-epoch")
+    epoch, epochs = float(dense.stdout), load_config(f"paper/{name}").train.steps
+    print(
+        f"  dense  {epoch:.1f} s an epoch, so {epoch * epochs:,.0f} s for {epochs:,}: "
+        f"{epoch * epochs / seconds:.0f}× our time; {dense.peak / 1e9:.2f} GB: "
+        f"{dense.peak / max(training.peak for training in trainings):.1f}× our memory"
+    )
+
+
+def _labelled(row: list[float]) -> str:
+    return "  ".join(f"{title} {value:.2f}" for title, value in zip(COLUMNS, row, strict=True))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", choices=["wikics", "photo", "computers", "cs", "physics"])
-    name = parser.parse_args().dataset
-    graph, paper = signa.import_graph(dataset=name), load_config(f"paper/{name}")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--dense-epoch", action="store_true", help="print its seconds, and stop")
+    arguments = parser.parse_args()
+    if arguments.dense_epoch:
+        print(dense_epoch(arguments.dataset))
+        return
     with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        run = signa.train(graph, folder, settings={"train.device": "cpu"})
-        ours = time.perf_counter() - started
-        scores = signa.evaluate(run)
-    epoch = side_by_side({"dense": dense_step(*in_memory(graph, paper), paper)}, rounds=3)["dense"]
-    dense = epoch * paper.train.steps
-    heading(f"Time to accuracy, {name}")
-    print(f"  dense  {epoch:.2f} s an epoch, so {dense:,.0f} s for {paper.train.steps:,}")
-    print(f"  ours   {ours:.1f} s with set-up and checkpoints: 1/{dense / ours:.0f} of that")
-    for key in ("probe", "untrained"):
-        mean, spread = (100 * scores[key][field] for field in ("micro_f1", "micro_f1_std"))
-        print(
-            f"  {key:10} {mean:.2f} ± {spread:.2f} micro-F1 over {scores[key]['num_splits']} splits"
-        )
+        compare(arguments.dataset, arguments.seeds, Path(folder))
 
 
 if __name__ == "__main__":

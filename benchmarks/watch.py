@@ -22,9 +22,12 @@ class Watched(NamedTuple):
     samples: list[Sample]
     stdout: str
 
+    @property
+    def peak(self) -> int:
+        return max(sample.memory for sample in self.samples)
+
     def __str__(self) -> str:
-        peak = max(sample.memory for sample in self.samples)
-        return f"{self.seconds:7.1f} s {peak / 1e9:6.2f} GB"
+        return f"{self.seconds:7.1f} s {self.peak / 1e9:6.2f} GB"
 
 
 def _sample(parent: psutil.Process) -> Sample:

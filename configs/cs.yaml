@@ -1,4 +1,4 @@
-model: {encoder: mlp, dim: 1024, dropout: 0.6}
+model: {encoder: mlp, dim: 1024, dropout: 0.72, projector_hidden: null}
 features: {binary: true, scaling: l2}
-sampler: {mask_rate: 0.9}
-train: {steps: 900, lr: 0.001}
+sampler: {mask_rate: 0.92}
+train: {steps: 2000, lr: 0.004, weight_decay: 0.5, projector_lr_scale: 0.1}

@@ -1,4 +1,10 @@
-model: {encoder: mlp, dim: 1024, dropout: 0.5}
+model:
+  encoder: mlp
+  dim: 2048
+  dropout: 0.65
+  hidden_dropout_scale: 0.45
+  projector_hidden: null
+  projector_out: 64
 features: {binary: true, scaling: l2}
-sampler: {mask_rate: 0.8}
-train: {steps: 900, lr: 0.0005}
+sampler: {mask_rate: 0.7}
+train: {steps: 1200, lr: 0.003, weight_decay: 0.5, projector_lr_scale: 0.1}

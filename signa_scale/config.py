@@ -28,12 +28,21 @@ class ModelConfig(Section):
     layer_norm: bool = True
     noise: Literal["dropout", "feature_masking"] = "dropout"
     dropout: float = Field(default=0.4, ge=0, le=0.99)
-    projector_hidden: Count = 256
+    hidden_dropout_scale: float = Field(default=1.0, ge=0, le=1)
+    projector_hidden: Count | None = 256
     projector_out: Count | None = 256
 
     @property
     def hidden(self) -> int:
         return max(1, round(self.expansion * self.dim))
+
+    def dropout_before(self, layer: int) -> float:
+        return self.dropout * self.hidden_dropout_scale if layer else self.dropout
+
+    @property
+    def projector_widths(self) -> list[int]:
+        hidden = [self.projector_hidden] if self.projector_hidden else []
+        return [self.dim, *hidden, self.projector_out or self.dim]
 
 
 class FeaturesConfig(Section):
@@ -73,6 +82,8 @@ class TrainConfig(Section):
     epochs: Count | None = None
     batch_size: Count = 512
     lr: float = Field(default=2e-3, gt=0)
+    projector_lr_scale: float = Field(default=1.0, ge=0)
+    vector_lr_scale: float = Field(default=1.0, ge=0)
     schedule: Literal["cosine", "constant"] = "cosine"
     warmup_steps: int = Field(default=20, ge=0)
     weight_decay: float = Field(default=0.0, ge=0)

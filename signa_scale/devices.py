@@ -52,9 +52,14 @@ def _unusable(cards: list[Card]) -> SignaError:
     )
 
 
+def _cpu_has_bf16() -> bool:
+    """Zen 4, Sapphire Rapids and later multiply bf16 at least twice as fast as fp32."""
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
 def choose_precision(setting: str, device: torch.device) -> str:
     if device.type == "cpu":
-        return "fp32" if setting == "auto" else setting
+        return ("bf16" if _cpu_has_bf16() else "fp32") if setting == "auto" else setting
     # Not torch.cuda.is_bf16_supported(): by default it counts a V100's slow emulation.
     native_bf16 = torch.cuda.get_device_capability(device) >= (8, 0)
     if setting == "bf16" and not native_bf16:

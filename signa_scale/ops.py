@@ -68,7 +68,10 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     ):
         product: Tensor = _OneDnnAffine.apply(x, weight, bias)
         return product
-    return functional.linear(x, weight.T, bias)
+    # Not functional.linear: autocast would copy the transposed weight, a seventh of a CPU's step.
+    if bias is not None and x.ndim == 2:
+        return torch.addmm(bias, x, weight)
+    return x @ weight if bias is None else x @ weight + bias
 
 
 def sum_rows(table: Tensor, indptr: Tensor, indices: Tensor, weights: Tensor | None) -> Tensor:

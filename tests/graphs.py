@@ -27,6 +27,7 @@ TINY = {
     "train.batch_size": 32,
     "train.steps": 12,
     "train.warmup_steps": 2,
+    "train.precision": "fp32",
 }
 COMMAND = [sys.executable, "-m", "signa_scale"]
 

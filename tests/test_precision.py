@@ -157,8 +157,11 @@ def test_a_gpu_that_torch_cannot_use_is_never_a_silent_cpu_run(machine, architec
     assert devices.choose_device("cpu").type == "cpu"
 
 
-def test_without_a_gpu_auto_is_the_cpu_in_fp32(machine):
+@pytest.mark.parametrize("has_bf16", [False, True])
+def test_without_a_gpu_precision_follows_the_cpu(machine, monkeypatch, has_bf16):
     machine()
-    assert devices.choose_precision("auto", devices.choose_device("auto")) == "fp32"
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
+    chosen = devices.choose_precision("auto", devices.choose_device("auto"))
+    assert chosen == ("bf16" if has_bf16 else "fp32")
     with pytest.raises(signa.SignaError, match="no GPU"):
         devices.choose_device("cuda")

@@ -37,6 +37,8 @@ def losses(run):
         {"train.epochs": 2},
         {"model.encoder": "gconv", "train.inductive": True},
         {"train.precision": "fp16"},
+        {"train.precision": "bf16", "model.projector_hidden": None},
+        {"train.weight_decay": 0.3, "train.projector_lr_scale": 0.1, "train.vector_lr_scale": 0.5},
     ],
 )
 def test_resuming_mid_epoch_gives_identical_weights(graph, tmp_path, monkeypatch, changes):

@@ -1,6 +1,7 @@
 """The encoder of equations 4 to 7 and the projector of equation 11."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -90,15 +91,16 @@ class Encoder(nn.Module):
         return embeddings
 
     def _perturb(self, layer: int, x: Features) -> Features:
-        if not self.training or self.config.dropout == 0:
+        rate = self.config.dropout_before(layer)
+        if not self.training or rate == 0:
             return x
         if self.config.noise == "feature_masking":
             return x if layer else self._mask_columns(x)
         if isinstance(x, SparseRows):
-            x = x._replace(values=ops.dropout(x.values, self.config.dropout, self._noise))
+            x = x._replace(values=ops.dropout(x.values, rate, self._noise))
             # Compacting saves a CPU the dropped values' work, but would stall a GPU.
             return x.without_zeros() if x.values.is_cpu else x
-        return ops.dropout(x, self.config.dropout, self._noise)
+        return ops.dropout(x, rate, self._noise)
 
     def _mask_columns(self, x: Features) -> Features:
         """Node feature masking: one mask for all rows, without rescaling."""
@@ -134,11 +136,8 @@ def _whole_graph_block(edge_index: Tensor, num_nodes: int) -> SparseRows:
 
 
 def _projector(config: ModelConfig, generator: torch.Generator) -> nn.Module:
-    return nn.Sequential(
-        Linear(config.dim, config.projector_hidden, generator),
-        nn.ELU(),
-        Linear(config.projector_hidden, config.projector_out or config.dim, generator),
-    )
+    first, *rest = (Linear(*widths, generator) for widths in pairwise(config.projector_widths))
+    return nn.Sequential(first, *(layer for linear in rest for layer in (nn.ELU(), linear)))
 
 
 class Signa(nn.Module):

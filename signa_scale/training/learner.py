@@ -1,6 +1,7 @@
 """One optimiser update, and the state that a checkpoint keeps of it."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from signa_scale.batch import Batch
-from signa_scale.config import Config
+from signa_scale.config import Config, TrainConfig
 from signa_scale.nn.loss import contrastive_loss
 from signa_scale.nn.model import Signa
 from signa_scale.permutation import derive_seed
@@ -22,9 +23,7 @@ from signa_scale.training.replay import Replayer
 class Learner:
     def __init__(self, model: Signa, config: Config, runtime: Runtime) -> None:
         self.model, self._config, self._runtime = model.to(runtime.device), config, runtime
-        self._optimizer = torch.optim.AdamW(
-            model.parameters(), config.train.lr, weight_decay=config.train.weight_decay, fused=True
-        )
+        self._optimizer = torch.optim.AdamW(_groups(model, config.train), fused=True)
         self.loss_scaler = torch.amp.GradScaler(
             runtime.device.type, enabled=runtime.precision == "fp16"
         )
@@ -57,7 +56,8 @@ class Learner:
             derive_seed(self._config.train.seed, "dropout", step.span.position)
         )
         loss = backward(step.loss_weight)
-        self._optimizer.param_groups[0]["lr"] = step.lr
+        for group in self._optimizer.param_groups:
+            group["lr"] = step.lr * group["lr_scale"]
         self.loss_scaler.step(self._optimizer)
         self.loss_scaler.update()
         return loss * (not step.is_idle)
@@ -84,12 +84,28 @@ class Learner:
     def restore(self, tensors: dict[str, Tensor], loss_scaler: dict[str, Any]) -> None:
         self.model.load_state_dict(_under("model.", tensors))
         saved = self._optimizer.state_dict()
-        for index, (name, _) in enumerate(self.model.named_parameters()):
+        names = (name for group in saved["param_groups"] for name in group["param_names"])
+        for index, name in enumerate(names):
             if state := _under(f"optimizer.{name}.", tensors):
                 saved["state"][index] = state
         self._optimizer.load_state_dict(saved)
         if loss_scaler:
             self.loss_scaler.load_state_dict(loss_scaler)
+
+
+def _groups(model: Signa, config: TrainConfig) -> list[dict[str, Any]]:
+    """Parameters that share a rate and a decay. Only matrices decay."""
+    groups = defaultdict(list)
+    for name, parameter in model.named_parameters():
+        scale = config.projector_lr_scale if name.startswith("projector.") else 1.0
+        treatment = (
+            (scale, config.weight_decay) if parameter.ndim == 2 else (config.vector_lr_scale, 0.0)
+        )
+        groups[treatment].append((name, parameter))
+    return [
+        {"params": named, "lr_scale": scale, "weight_decay": decay}
+        for (scale, decay), named in groups.items()
+    ]
 
 
 def _replicated(model: Signa) -> torch.nn.Module:
