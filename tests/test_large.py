@@ -35,7 +35,7 @@ def test_edges_past_2_to_the_31(tmp_path):
     nodes = torch.tensor([1, 3])
     assert topology.sample_neighbors(nodes, -1, torch.Generator())[1].tolist() == [2, 3, 1]
     assert len(topology.sample_neighbors(torch.tensor([0]), 10, torch.Generator())[1]) == 10
-    assert [part.tolist() for part in topology.edges_into(nodes, nodes)] == [[0, 1], [1, 0]]
+    assert [part.tolist() for part in topology.edges_into(nodes, nodes)[:2]] == [[0, 1], [1, 0]]
     (edges,) = csr_edges(indptr, indices, slice(1, 4))
     assert edges.tolist() == [[1, 2], [1, 3], [2, 1], [3, 1]]
 

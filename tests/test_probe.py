@@ -148,5 +148,6 @@ def test_fewer_rows_than_columns_agree_with_liblinear(tmp_path):
 def test_rows_too_wide_for_a_covariance_get_the_same_score(tmp_path, monkeypatch):
     ours, _ = probe(tmp_path, *problem())
     whole = ours.scores(1)["micro_f1"]
-    monkeypatch.setattr("signa_scale.evaluation.logistic._covariance_pays", lambda *_: False)
+    monkeypatch.setattr("signa_scale.evaluation.logistic.LEADING_AXES", 3)
+    monkeypatch.setattr("signa_scale.evaluation.logistic.MAX_DECOMPOSED_WIDTH", 0)
     assert ours.scores(1)["micro_f1"] == pytest.approx(whole, abs=0.01)

@@ -6,6 +6,7 @@ from graphs import dense_features, logged, planted, planted_arrays, same_weights
 import signa_scale as signa
 from signa_scale import SignaError
 from signa_scale.inference import load_encoder
+from signa_scale.nn.model import Signa
 from signa_scale.training import learner
 
 ENCODERS = ["mlp", "gconv"]
@@ -139,3 +140,34 @@ def test_the_untrained_score_is_that_of_the_initial_weights(tmp_path, encoder):
     config = tiny({"model.encoder": encoder, "train.lr": 1e-20, "embed.batch_size": 50})
     scores = signa.evaluate(signa.train(graph, tmp_path / "run", config))
     assert scores["probe"] == scores["untrained"]
+
+
+def test_rates_and_decay_reach_the_parameters_they_name(graph, tmp_path):
+    changes = {"train.projector_lr_scale": 0, "train.vector_lr_scale": 0, "train.weight_decay": 0.5}
+    config = tiny(changes | {"model.projector_hidden": None})
+    before = Signa(graph.num_features, config).named_parameters()
+    after = signa.train(graph, tmp_path / "run", config).tensors("model.")
+    moved = [name for name, value in before if not torch.equal(value, after[name])]
+    assert moved == ["encoder.linears.0.weight", "encoder.linears.1.weight"]
+    assert [name for name in after if "projector" in name] == [
+        "projector.0.bias",
+        "projector.0.weight",
+    ]
+
+
+def test_only_matrices_decay(graph, tmp_path):
+    plain, decayed = (
+        signa.train(
+            graph, tmp_path / str(decay), tiny({"train.steps": 1, "train.weight_decay": decay})
+        )
+        for decay in (0, 1)
+    )
+    for name, value in plain.tensors("model.").items():
+        assert torch.equal(value, decayed.tensors("model.")[name]) == (value.ndim == 1), name
+
+
+def test_the_hidden_layer_has_its_own_share_of_dropout(monkeypatch):
+    rates = []
+    monkeypatch.setattr("signa_scale.ops.dropout", lambda x, rate, _: rates.append(rate) or x)
+    Signa(3, tiny({"model.dropout": 0.5, "model.hidden_dropout_scale": 0.5}))(torch.ones(2, 3))
+    assert rates == [0.5, 0.25]

@@ -24,6 +24,7 @@ Passes = Callable[[], Iterable[tuple[Tensor, Tensor]]]
 MAX_PASSES_PER_COST = 100
 HISTORY = 8
 LEADING_AXES = 256
+MAX_DECOMPOSED_WIDTH = 8193
 # A class is solved when its objective is estimated to be within this share of the minimum.
 TOLERANCE = 1e-4
 
@@ -56,7 +57,7 @@ def _principal_axes(data: Passes, num_rows: int, first: Tensor) -> tuple[Tensor,
     fp32, LAPACK can fail on the equal eigenvalues that sparse rows give.
     """
     width = first.shape[1]
-    if width <= 2 * LEADING_AXES or (width <= 8193 and num_rows >= 8 * width):
+    if width <= 2 * LEADING_AXES or (width <= MAX_DECOMPOSED_WIDTH and num_rows >= 8 * width):
         spectrum, axes = torch.linalg.eigh(_summed(data, lambda x: ops.affine(x.T, x)).double())
         return spectrum.float(), axes.float().contiguous()
     # A randomised range finder (Halko et al., 2011), which needs two passes.
