@@ -13,6 +13,8 @@ from benchmarks.common import heading, side_by_side, training_step
 from signa_scale import ops
 from signa_scale.batch import Batch
 from signa_scale.config import ModelConfig, load_config
+from signa_scale.devices import DTYPES
+from signa_scale.runtime import Runtime
 
 SIDE = 2048
 
@@ -28,14 +30,16 @@ def necessary_operations(batch: Batch, model: ModelConfig, num_features: int) ->
 def step_against_matrix_rate() -> None:
     graph, config = signa.import_graph(dataset="photo"), load_config("photo")
     square, counts = torch.randn(SIDE, SIDE), []
+    precision = Runtime.start("cpu", "auto").precision
+    half = square.to(DTYPES[precision])
     with tempfile.TemporaryDirectory() as scratch:
         step = training_step(graph, config, Path(scratch))
         contenders = {
             "step": lambda: counts.append(
                 necessary_operations(step(), config.model, graph.num_features)
             ),
-            "torch.mm": lambda: square @ square,
-            "ops.affine": lambda: ops.affine(square, square),
+            "torch.mm, fp32": lambda: square @ square,
+            f"oneDNN, {precision}": lambda: ops.affine(half, half),
         }
         seconds = side_by_side(contenders, rounds=9, warm_up=3, burst=10)
     step_seconds = seconds.pop("step")
@@ -46,7 +50,7 @@ def step_against_matrix_rate() -> None:
     )
     for name, taken in seconds.items():
         peak = 2 * SIDE**3 / taken
-        print(f"  {name:11} {peak / 1e9:.0f} GFLOP/s at side {SIDE}: the step is {rate / peak:.0%}")
+        print(f"  {name:14} {peak / 1e9:.0f} GFLOP/s at side {SIDE}: the step is {rate / peak:.0%}")
 
 
 def elementwise_kernels() -> None:

@@ -40,7 +40,10 @@ def unit_rows(rows: Array) -> Tensor:
 
 def probe_rows(rows: Array) -> Tensor:
     """Unit-length rows with a last column of ones, which carries the (penalised) intercept."""
-    return functional.pad(unit_rows(rows), (0, 1), value=1.0)
+    x, padded = as_tensor(rows).float(), torch.empty(len(rows), rows.shape[1] + 1)
+    functional.normalize(x, out=padded[:, :-1])
+    padded[:, -1] = 1
+    return padded
 
 
 class Probe:
