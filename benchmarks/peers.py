@@ -90,9 +90,9 @@ def main() -> None:
             print(f"  {title}: " + ", ".join(f"{f1:.2f} at {s:.0f} s" for s, f1 in points))
             panel.plot(*zip(*points, strict=True), "o-", label=title)
     panel.axhline(100 * PUBLISHED[name].micro_f1, color="grey", ls="--", label="SIGNA, published")
-    panel.set(xscale="log", xlabel="training time (s)", ylabel="test micro-F1", title=name)
-    panel.xaxis.set_major_formatter("{x:g}")
-    panel.legend(frameon=False)
+    panel.set(xlabel="training time (s)", ylabel="test micro-F1", title=name, xlim=(0, None))
+    panel.set_ylim(top=panel.get_ylim()[1] + 0.3)
+    panel.legend(frameon=False, loc="center right")
     save(figure, arguments.plot)
 
 
