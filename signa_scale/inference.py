@@ -1,7 +1,7 @@
 """Embedding every node, a chunk at a time, straight to disk.
 
 GConv goes layer by layer with every neighbour. What a layer sums over neighbours, its "messages",
-is written to a scratch file first, at the narrower of that layer's two widths.
+is computed first, at the narrower of that layer's two widths.
 """
 
 from pathlib import Path
@@ -58,21 +58,25 @@ def disk_needed(graph: Graph, config: Config, num_rows: int) -> int:
 class Embedder:
     def __init__(self, encoder: Encoder, graph: Graph, config: Config, runtime: Runtime) -> None:
         self._encoder = encoder.to(runtime.device)
-        self._graph, self._config, self._device = graph, config, runtime.device
+        self._graph, self._config = graph, config
+        self._runtime, self._device = runtime, runtime.device
         self._features = feature_tensors(graph.features, graph.num_features)
-        self._stream = NodeStream(graph, config.embed.batch_size, runtime)
 
     def write(self, out: Path, labelled_only: bool = False) -> None:
         graph, config = self._graph, self._config
+        stream = NodeStream(graph, config.embed.batch_size, self._runtime, out)
+
+        def layers() -> Stage:
+            stage: Stage = self._mlp if config.model.encoder == "mlp" else self._scaled_features
+            for layer, width in enumerate(_message_widths(graph, config)):
+                stage = self._convolve(stream, layer, stage, width)
+            return stage
+
         num_rows = graph.manifest.num_labelled if labelled_only else graph.num_nodes
-        with self._stream.writing(out, disk_needed(graph, config, num_rows)) as (partial, folder):
-            stage: Stage = self._mlp
-            if config.model.encoder == "gconv":
-                stage = self._scaled_features
-                for layer, width in enumerate(_message_widths(graph, config)):
-                    stage = self._convolve(layer, stage, width, folder)
-            shape = num_rows, config.model.dim
-            self._stream.fill("Embedding", partial, shape, config.embed.dtype, stage, labelled_only)
+        needed = disk_needed(graph, config, num_rows)
+        stream.write(
+            "Embedding", layers, config.model.dim, config.embed.dtype, needed, labelled_only
+        )
 
     def _mlp(self, _: slice, nodes: Tensor) -> Features:
         embeddings: Tensor = self._encoder(send_rows(self._features, nodes, self._device))
@@ -82,13 +86,12 @@ class Embedder:
         scaled: Features = self._encoder.scaler(send_rows(self._features, nodes, self._device))
         return scaled
 
-    def _convolve(self, layer: int, inputs: Stage, width: int, folder: Path) -> Stage:
+    def _convolve(self, stream: NodeStream, layer: int, inputs: Stage, width: int) -> Stage:
         linear = self._encoder.linears[layer]
         assert isinstance(linear, Linear)
         maps_first = width == linear.weight.shape[1]
-        sums = self._stream.propagate(
+        sums = stream.propagate(
             f"Layer {layer + 1}",
-            folder / f"messages-{layer}.npy",
             width,
             (lambda *chunk: linear.multiply(inputs(*chunk))) if maps_first else inputs,
         )

@@ -1,7 +1,6 @@
-"""Computing a row for every node, a chunk at a time, straight to disk."""
+"""Writes a matrix with one row for each node, computing a chunk of nodes at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -25,66 +24,96 @@ from signa_scale.files import (
 from signa_scale.graph import Graph
 from signa_scale.progress import track_rows
 from signa_scale.runtime import Runtime, memory_advice
+from signa_scale.transfer import send
 
 # Computes something for a chunk of consecutive nodes, or only for the given nodes within it.
 Stage = Callable[[slice, Tensor], Features]
 
 
 class NodeStream:
-    """Ranks take turns at the same chunks as one process would, so they write the same file."""
+    """Writes the file `out`.
 
-    def __init__(self, graph: Graph, batch_size: int, runtime: Runtime) -> None:
-        self._graph, self._batch_size, self._runtime = graph, batch_size, runtime
+    Ranks take turns at the same chunks as one process would, so they write the same file.
+    """
+
+    def __init__(self, graph: Graph, batch_size: int, runtime: Runtime, out: Path) -> None:
+        self._graph, self._batch_size, self._runtime, self._out = graph, batch_size, runtime, out
         self._indptr = as_tensor(graph.structure.indptr)
         self._indices = as_tensor(graph.structure.indices)
-        self._last_messages: Path | None = None
+        self._folder = hidden_sibling(out, "layers")
+        self._message_files: list[Path] = []
 
-    @contextmanager
-    def writing(self, out: Path, num_bytes: int) -> Iterator[tuple[Path, Path]]:
-        """A file that becomes `out` on success, and a folder for messages."""
-        runtime, self._last_messages = self._runtime, None
+    def write(
+        self,
+        title: str,
+        make_stage: Callable[[], Stage],
+        width: int,
+        dtype: str,
+        disk_needed: int,
+        labelled_only: bool = False,
+    ) -> None:
+        """Write the rows of the stage that `make_stage` builds, which may call `propagate`."""
+        runtime, manifest = self._runtime, self._graph.manifest
+        shape = manifest.num_labelled if labelled_only else manifest.num_nodes, width
         with (
-            runtime.leading(atomic(out)) as partial,
-            runtime.leading(scratch_folder(hidden_sibling(out, "layers"))) as folder,
+            runtime.leading(atomic(self._out)) as partial,
+            runtime.leading(scratch_folder(self._folder)),
             memory_advice("Lower embed.batch_size."),
             torch.no_grad(),
         ):
-            runtime.lead(lambda: require_space(out, num_bytes, "Embedding"))
-            yield partial, folder
+            runtime.lead(lambda: require_space(self._out, disk_needed, "Embedding"))
+            # The stage maps files in the folder. It is given no name, so that it is freed before
+            # the folder is removed: NFS cannot remove a file that is mapped.
+            self._fill(title, partial, shape, dtype, make_stage(), labelled_only)
 
     def _norm(self, nodes: Tensor) -> Tensor:
         degree = self._indptr[nodes + 1] - self._indptr[nodes]
-        return (degree + 1).float().rsqrt()[:, None].to(self._runtime.device)
+        return send((degree + 1).float().rsqrt()[:, None], self._runtime.device)
 
-    def propagate(
-        self, title: str, path: Path, width: int, inputs: Stage
-    ) -> Callable[[slice, Tensor], Tensor]:
+    def propagate(self, title: str, width: int, inputs: Stage) -> Callable[[slice, Tensor], Tensor]:
         """The stage that multiplies `inputs` by equation 5's normalised adjacency.
 
-        Every node's message is written to `path` first, which frees the messages before it.
+        It first computes every node's "message", the row that its neighbours will sum.
         """
 
         def messages(rows: slice, nodes: Tensor) -> Tensor:
             h = inputs(rows, nodes)
             return (h if isinstance(h, Tensor) else h.to_dense()) * self._norm(nodes)
 
-        self.fill(title, path, (self._graph.num_nodes, width), "fp32", messages)
-        if (spent := self._last_messages) is not None:
-            self._runtime.lead(lambda: spent.write_bytes(b""))
-        table, self._last_messages = as_tensor(map_array(path)), path
+        runtime, num_bytes = self._runtime, 4 * self._graph.num_nodes * width
+        fits_on_gpu = all(runtime.together(lambda: runtime.home_for(num_bytes).type == "cuda"))
+        table = (self._table_on_gpu if fits_on_gpu else self._table_on_disk)(title, width, messages)
 
         def sums(rows: slice, nodes: Tensor) -> Tensor:
-            # The sum reads the mapped files in place, so a hub needs no memory of its own.
+            # The sum reads the table in place, so a hub's messages are never gathered.
             pointers = self._indptr[rows.start : rows.stop + 1]
-            neighbors = self._indices[pointers[0] : pointers[-1]]
-            total = ops.sum_rows(table, (pointers - pointers[0]).int(), neighbors, None)
+            edges = (pointers - pointers[0]).int(), self._indices[pointers[0] : pointers[-1]]
+            total = ops.sum_rows(table, *send(edges, table.device), None)
             total += table[rows]
             total = total if len(nodes) == len(total) else total[nodes - rows.start]
-            return total.to(self._runtime.device).mul_(self._norm(nodes))
+            return send(total, runtime.device).mul_(self._norm(nodes))
 
         return sums
 
-    def fill(
+    def _table_on_gpu(
+        self, title: str, width: int, messages: Callable[[slice, Tensor], Tensor]
+    ) -> Tensor:
+        """Every rank computes all messages, which takes a GPU less time than sharing them would."""
+        table = torch.empty(self._graph.num_nodes, width, device=self._runtime.device)
+        for rows in track_rows(title, chunks(len(table), self._batch_size), len(table)):
+            table[rows] = messages(rows, torch.arange(rows.start, rows.stop))
+        return table
+
+    def _table_on_disk(self, title: str, width: int, messages: Stage) -> Tensor:
+        path = self._folder / f"messages-{len(self._message_files)}.npy"
+        self._fill(title, path, (self._graph.num_nodes, width), "fp32", messages)
+        if self._message_files:
+            # The previous layer's messages have been used, so their disk space is given back.
+            self._runtime.lead(lambda: self._message_files[-1].write_bytes(b""))
+        self._message_files.append(path)
+        return as_tensor(map_array(path))
+
+    def _fill(
         self,
         title: str,
         path: Path,

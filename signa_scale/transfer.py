@@ -1,6 +1,6 @@
 """Getting tensors to a GPU without making the host or the training stream wait."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
 
 import torch
@@ -34,7 +34,7 @@ def send_rows(x: Features, rows: Tensor, device: torch.device) -> Features:
 
 def loaded_ahead(
     items: Iterable[Item], load: Callable[[Item], T], depth: int, device: torch.device
-) -> Iterator[tuple[Item, T]]:
+) -> Generator[tuple[Item, T], None, None]:
     """Each item with its tensors, which a thread loads, on a second stream if there is a GPU."""
     if device.type != "cuda":
         yield from worked_ahead(items, load, depth)

@@ -1,8 +1,8 @@
 """Builds the parts of a training job from a graph and settings, and runs it."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
@@ -42,7 +42,7 @@ def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) 
 
 def batches_of(
     plan: Plan, loader: BatchLoader, graph: Graph, runtime: Runtime
-) -> Iterator[tuple[Step, Batch]]:
+) -> Generator[tuple[Step, Batch], None, None]:
     depth = _prefetch_depth(graph, runtime)
     return loaded_ahead(plan, lambda step: loader.load(step.span), depth, runtime.device)
 
@@ -79,32 +79,41 @@ def train(
         runtime.leading(scratch_folder(run.scratch)),
         memory_advice(f"Lower train.batch_size{fanout}, or model.dim."),
     ):
-        loader = build_loader(graph, config, runtime, run.scratch)
-        state = run.state() if resuming else TrainingState()
-        plan = Plan(loader.stream, config.train, state, runtime.rank, runtime.world_size)
-        if plan.last_step == state.step:
-            runtime.together(lambda: _check_finished(run, graph, config, state, loader.stream))
-            runtime.lead(lambda: run.begin(graph, config, state))
-            say(f"{run.path} has finished its {state.step:,} updates.")
-            return
-        _announce(graph, config, runtime, loader.stream, plan, state)
-        if resuming:
-            learner = Learner(Signa(graph.num_features, config), config, runtime)
-            learner.restore(run.tensors(), state.loss_scaler)
-        else:
-            learner = Learner(build_model(graph, config, loader, runtime), config, runtime)
+        _train_with_scratch(graph, run, config, runtime, resuming, validate)
+
+
+def _train_with_scratch(
+    graph: Graph,
+    run: Run,
+    config: Config,
+    runtime: Runtime,
+    resuming: bool,
+    validate: Callable[[Encoder], float],
+) -> None:
+    """The loader maps files in the scratch folder, which NFS can remove only once this returns."""
+    loader = build_loader(graph, config, runtime, run.scratch)
+    state = run.state() if resuming else TrainingState()
+    plan = Plan(loader.stream, config.train, state, runtime.rank, runtime.world_size)
+    if plan.last_step == state.step:
+        runtime.together(lambda: _check_finished(run, graph, config, state, loader.stream))
         runtime.lead(lambda: run.begin(graph, config, state))
-        batches = batches_of(plan, loader, graph, runtime)
-        with ExitStack() as stack:
-            logs: list[Callable[[Records], None]] = [run.log] if runtime.is_leader else []
-            if logs and config.train.tensorboard:
-                logs.append(
-                    stack.enter_context(tensorboard_log(run.tensorboard_folder, state.step))
-                )
-            check = partial(validate, learner.model.encoder)
-            Trainer(learner, run, state, runtime, config.train, check, logs).train(
-                batches, plan.last_step
-            )
+        say(f"{run.path} has finished its {state.step:,} updates.")
+        return
+    _announce(graph, config, runtime, loader.stream, plan, state)
+    if resuming:
+        learner = Learner(Signa(graph.num_features, config), config, runtime)
+        learner.restore(run.tensors(), state.loss_scaler)
+    else:
+        learner = Learner(build_model(graph, config, loader, runtime), config, runtime)
+    runtime.lead(lambda: run.begin(graph, config, state))
+    with ExitStack() as stack:
+        batches = stack.enter_context(closing(batches_of(plan, loader, graph, runtime)))
+        logs: list[Callable[[Records], None]] = [run.log] if runtime.is_leader else []
+        if logs and config.train.tensorboard:
+            logs.append(stack.enter_context(tensorboard_log(run.tensorboard_folder, state.step)))
+        check = partial(validate, learner.model.encoder)
+        trainer = Trainer(learner, run, state, runtime, config.train, check, logs)
+        trainer.train(batches, plan.last_step)
     say(f"Trained {state.step:,} updates in {state.seconds:,.1f} s; last loss {state.loss:.4f}.")
 
 
