@@ -1,7 +1,9 @@
 """The baseline: SIGNA as the paper states it, in stock PyTorch and PyG, on the whole graph."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import cycle, pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +18,7 @@ from signa_scale.config import ModelConfig
 from signa_scale.graph import Role
 from signa_scale.nn.model import RRELU_SLOPE
 from signa_scale.nn.scaling import FeatureScaler
+from signa_scale.runtime import Runtime
 
 # Above this many similarities the loss is taken in chunks of rows, as the authors do on Physics.
 MAX_SIMILARITIES = {"cpu": 1 << 26, "cuda": 1 << 28}
@@ -46,6 +49,29 @@ class StockSigna(nn.Module):
             x = functional.dropout(x, self.rate, self.training)
             x = norm(self.activation(layer(x, edges) if isinstance(layer, GCNConv) else layer(x)))
         return x
+
+
+class StockLearner:
+    """A stock model with Adam, in the runtime's precision, as our own steps are."""
+
+    def __init__(self, num_features: int, config: Config, runtime: Runtime) -> None:
+        self.model, self.runtime = StockSigna(num_features, config.model), runtime
+        parameters = self.model.to(runtime.device).parameters()
+        self._optimizer = torch.optim.Adam(parameters, config.train.lr, fused=True)
+        self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
+
+    def unit_rows(self, *inputs: Any, num_rows: int | None = None) -> Tensor:
+        with self.runtime.autocast():
+            z = self.model.projector(self.model.encode(*inputs)[:num_rows])
+        return functional.normalize(z.float())
+
+    @contextmanager
+    def updating(self) -> Iterator[None]:
+        self._optimizer.zero_grad()
+        with self.runtime.fast_products():
+            yield
+        self.scaler.step(self._optimizer)
+        self.scaler.update()
 
 
 def equation_12(unit: Tensor, rows: slice, kept_edges: Tensor) -> Tensor:
@@ -86,23 +112,21 @@ def each_graph(graph: Graph, config: Config, device: torch.device) -> list[tuple
     ]
 
 
-def dense_step(graphs: list[tuple[Tensor, Tensor]], config: Config) -> Callable[[], None]:
-    """Each call is an fp32 update on the next whole graph: with one, an epoch of Table 9."""
-    first, turns = graphs[0][0], cycle(graphs)
-    model = StockSigna(first.shape[1], config.model).to(first.device)
-    optimizer = torch.optim.Adam(model.parameters(), config.train.lr)
+class DenseStep:
+    """Each call is an update on the next whole graph: with one graph, an epoch of Table 9."""
 
-    def step() -> None:
-        x, edges = next(turns)
+    def __init__(self, graphs: list[tuple[Tensor, Tensor]], config: Config, runtime: Runtime):
+        self.learner = StockLearner(graphs[0][0].shape[1], config, runtime)
+        self._turns, self._mask_rate = cycle(graphs), config.sampler.mask_rate
+
+    def __call__(self) -> None:
+        x, edges = next(self._turns)
         size = max(1, MAX_SIMILARITIES[x.device.type] // len(x))
-        optimizer.zero_grad()
-        unit = functional.normalize(model.projector(model.encode(x, edges)))
-        kept = edges[:, torch.rand(edges.shape[1], device=x.device) >= config.sampler.mask_rate]
-        leaf = unit.detach().requires_grad_()
-        for start in range(0, len(x), size):
-            loss = equation_12(leaf, slice(start, start + size), kept) / len(x)
-            loss.backward()
-        unit.backward(leaf.grad)
-        optimizer.step()
-
-    return step
+        kept = edges[:, torch.rand(edges.shape[1], device=x.device) >= self._mask_rate]
+        with self.learner.updating():
+            unit = self.learner.unit_rows(x, edges)
+            leaf = unit.detach().requires_grad_()
+            for start in range(0, len(x), size):
+                loss = equation_12(leaf, slice(start, start + size), kept) / len(x)
+                self.learner.scaler.scale(loss).backward()
+            unit.backward(leaf.grad)

@@ -4,26 +4,29 @@ The stock side needs pyg-lib. Features are random: they do not affect the time.
 """
 
 import argparse
-import itertools
 import tempfile
 from collections.abc import Callable, Iterator
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import torch
 from scipy import sparse
-from torch.nn import functional
+from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.loader import NeighborLoader
 
 import signa_scale as signa
 from benchmarks.common import heading, side_by_side, training_step
-from benchmarks.dense import StockSigna, in_memory
+from benchmarks.dense import StockLearner, in_memory
 from signa_scale.batch import Batch
 from signa_scale.config import load_config
 from signa_scale.graph import csr_edges
 from signa_scale.importing.builder import StoreOptions, build
 from signa_scale.importing.source import GraphSource
+from signa_scale.runtime import Runtime
+from signa_scale.sampling.hops import CompactSampler
+from signa_scale.sampling.topology import Topology
 
 ANCHORS = 512
 REPEATS = 100
@@ -35,53 +38,64 @@ SETTINGS = {
 }
 
 
-def loader_batches(
-    graph: signa.Graph, config: signa.Config, ours: list[Batch], workers: int = 0
+def _seeds(ours: list[Batch]) -> list[Tensor]:
+    return [batch.n_id[: batch.blocks[-1].num_rows].cpu().unique() for batch in ours]
+
+
+def ready_batches(
+    graph: signa.Graph, config: signa.Config, ours: list[Batch], device: torch.device
 ) -> Iterator[Data]:
-    """Stock `NeighborLoader` batches on the very seeds that our sampler drew."""
-    seeds = [batch.n_id[: batch.blocks[-1].num_rows].cpu().unique() for batch in ours]
+    """Batches sampled beforehand and kept on the device. No loader can be faster than this."""
+    topology, ready = Topology.of(graph.structure, torch.device("cpu")), []
+    data, fanout = Data(*in_memory(graph, config)), config.sampler.fanout
+    for seeds in _seeds(ours):
+        sampler = CompactSampler(topology, fanout, seeds, torch.Generator())
+        loader = NeighborLoader(
+            data, fanout, seeds, batch_size=len(seeds), neighbor_sampler=sampler
+        )
+        ready.append(next(iter(loader)).to(device))
+    return cycle(ready)
+
+
+def loader_batches(
+    graph: signa.Graph, config: signa.Config, ours: list[Batch], device: torch.device, workers: int
+) -> Iterator[Data]:
+    """Stock `NeighborLoader` batches on the very seeds that our sampler drew.
+
+    As in PyG's examples, the features are on the device and only the edges stay on the host.
+    """
+    seeds = _seeds(ours)
     places = torch.arange(sum(map(len, seeds))).split([len(batch) for batch in seeds])
+    x, edge_index = in_memory(graph, config)
     loader = NeighborLoader(
-        Data(*in_memory(graph, config)),
+        Data(x.to(device), edge_index),
         list(config.sampler.fanout),
         input_nodes=torch.cat(seeds),
-        batch_sampler=places * REPEATS,
+        batch_sampler=[batch.tolist() for batch in places] * REPEATS,
         num_workers=workers,
+        filter_per_worker=False,
     )
     return iter(loader)
-
-
-def replayed_batches(ours: list[Batch]) -> Iterator[Data]:
-    """Our sampler's batches as a stock model takes them, at no cost for sampling."""
-    batches = []
-    for batch in ours:
-        inner, outer = batch.blocks
-        edges = torch.stack([inner.indices, inner.entry_rows()])
-        batches.append(Data(batch.x, edges[:, edges[0] != edges[1]], batch_size=outer.num_rows))
-    return itertools.cycle(batches)
 
 
 def stock_step(
     batches: Iterator[Data],
     num_features: int,
     config: signa.Config,
-    device: torch.device,
+    runtime: Runtime,
     trim: bool = False,
 ) -> Callable[[], None]:
-    """fp32 steps with a plain contrastive loss."""
-    model = StockSigna(num_features, config.model).to(device)
-    optimizer = torch.optim.Adam(model.parameters(), config.train.lr)
+    """Steps with a plain contrastive loss."""
+    learner, anchors = StockLearner(num_features, config, runtime), config.train.batch_size
 
     def step() -> None:
-        batch = next(batches).to(device)
+        batch = next(batches).to(runtime.device)
         hops = (batch.num_sampled_nodes, batch.num_sampled_edges) if trim else ()
-        h = model.encode(batch.x, batch.edge_index, hops)[: batch.batch_size]
-        unit, anchors = functional.normalize(model.projector(h)), config.train.batch_size
-        score = (unit[:anchors] @ unit.T + 1) / 2
-        loss = -score.diagonal(anchors).log().mean() - (1.001 - score).log().mean()
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
+        with learner.updating():
+            unit = learner.unit_rows(batch.x, batch.edge_index, hops, num_rows=batch.batch_size)
+            score = (unit[:anchors] @ unit.T + 1) / 2
+            loss = -score.diagonal(anchors).log().mean() - (1.001 - score).log().mean()
+            learner.scaler.scale(loss).backward()
 
     return step
 
@@ -97,7 +111,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         graph = build(source, Path(scratch, "graph"), StoreOptions())
         ours = training_step(graph, config, Path(scratch))
-        batches, cpu = [ours() for _ in range(6)], torch.device("cpu")
+        batches, cpu = [ours() for _ in range(6)], Runtime.start("cpu")
         in_fp32 = config.updated({"train.precision": "fp32"})
         on_pyg_lib = config.updated({"sampler.backend": "pyg"})
         contenders = {
@@ -106,7 +120,7 @@ def main() -> None:
             "ours in fp32": training_step(graph, in_fp32, Path(scratch)),
         }
         for name, trim in (("stock", False), ("stock, trim_to_layer", True)):
-            source = loader_batches(graph, config, batches)
+            source = loader_batches(graph, config, batches, cpu.device, workers=0)
             contenders[name] = stock_step(source, graph.num_features, config, cpu, trim)
         seconds = side_by_side(contenders, rounds=5)
     heading(

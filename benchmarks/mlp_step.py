@@ -24,7 +24,8 @@ def necessary_operations(batch: Batch, model: ModelConfig, num_features: int) ->
     widths = [num_features, model.hidden, *model.projector_widths]
     weights = [before * after for before, after in pairwise(widths)]
     layers = len(batch.n_id) * (3 * sum(weights) - weights[0])
-    return 2 * (layers + 3 * batch.pairs.pool_weight.numel() * widths[-1])
+    pairs = len(batch.pairs.anchor_rows) * len(batch.pairs.member_weight)
+    return 2 * (layers + 3 * pairs * widths[-1])
 
 
 def step_against_matrix_rate() -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import signa_scale as signa
 from benchmarks.common import heading, side_by_side, training_step
-from benchmarks.dense import dense_step, each_graph
+from benchmarks.dense import DenseStep, each_graph
 from signa_scale.config import load_config
 from signa_scale.runtime import Runtime
 
@@ -20,7 +20,7 @@ def main() -> None:
     }
     graphs = each_graph(graph, config, runtimes["fp32"].device)
     with tempfile.TemporaryDirectory() as scratch:
-        contenders = {"dense": dense_step(graphs, config)}
+        contenders = {"dense": DenseStep(graphs, config, runtimes["fp32"])}
         for name, runtime in runtimes.items():
             Path(scratch, name).mkdir()
             contenders[f"ours, {name}"] = training_step(graph, config, Path(scratch, name), runtime)

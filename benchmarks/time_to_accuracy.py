@@ -9,13 +9,12 @@ import statistics
 import tempfile
 from pathlib import Path
 
-import torch
-
 import signa_scale as signa
 from benchmarks.common import heading, timed
-from benchmarks.dense import dense_step, each_graph
+from benchmarks.dense import DenseStep, each_graph
 from benchmarks.watch import watch
 from signa_scale.config import load_config
+from signa_scale.runtime import Runtime
 
 DENSE_EPOCHS = 2
 COLUMNS = {
@@ -29,9 +28,8 @@ COLUMNS = {
 
 def dense_epoch(name: str) -> float:
     paper = load_config(f"paper/{name}")
-    step = dense_step(
-        each_graph(signa.import_graph(dataset=name), paper, torch.device("cpu")), paper
-    )
+    graph, runtime = signa.import_graph(dataset=name), Runtime.start("cpu")
+    step = DenseStep(each_graph(graph, paper, runtime.device), paper, runtime)
     return min(timed(step)[0] for _ in range(DENSE_EPOCHS))
 
 

@@ -19,7 +19,7 @@ def as_tensor(array: Array) -> Tensor:
         return torch.from_numpy(array)
 
 
-def map_tensors(value: T, change: Callable[[Tensor], Tensor]) -> T:
+def map_tensors(value: T, change: Callable[[Tensor], Any]) -> T:
     """Apply `change` to every tensor in nested tuples."""
     mapped: Any = value
     if isinstance(value, Tensor):
@@ -28,6 +28,20 @@ def map_tensors(value: T, change: Callable[[Tensor], Tensor]) -> T:
         mapped = getattr(value, "_make", tuple)(map_tensors(item, change) for item in value)
     result: T = mapped
     return result
+
+
+def tensors_of(value: object) -> list[Tensor]:
+    found: list[Tensor] = []
+    map_tensors(value, found.append)
+    return found
+
+
+def rounded_up(size: int, digits: int = 5) -> int:
+    """The next size with only so many significant binary digits, and a multiple of 8.
+
+    Batches of nearly equal size then share one shape, and one that suits a GPU's matrix units.
+    """
+    return size + -size % (1 << max(size.bit_length() - digits, 3))
 
 
 def counts_to_pointers(counts: Tensor) -> Tensor:
@@ -63,6 +77,11 @@ class SparseRows(NamedTuple):
 
     def entry_rows(self) -> Tensor:
         return torch.repeat_interleave(self.indptr.diff(), output_size=len(self.indices))
+
+    def top_left(self, num_rows: int, num_entries: int, num_columns: int) -> "SparseRows":
+        """The first rows, which the caller knows to have this many entries within these columns."""
+        entries = self.indices[:num_entries], self.values[:num_entries]
+        return SparseRows(self.indptr[: num_rows + 1], *entries, num_columns)
 
     def transposed(self) -> "SparseRows":
         shape = self.num_columns, self.num_rows
@@ -109,12 +128,22 @@ class Pairs(NamedTuple):
 
     anchor_rows: Tensor  # [B]
     anchor_share: Tensor  # [B], the total weight of each anchor's positives in equation 12
+    anchor_weight: Tensor  # [B], each anchor's factor in `pool_weight`
     pool_rows: Tensor | None  # [Q], or None when the pool is every row
-    pool_weight: Tensor  # [B, Q], on the negative term
+    member_weight: Tensor  # [Q], each pool member's factor in `pool_weight`
     edge_anchors: Tensor  # [M], places in anchor_rows
     edge_rows: Tensor  # [M]
     edge_positive_weight: Tensor  # [M]
     edge_negative_weight: Tensor  # [M], added to whatever the pool gives that pair
+
+    @property
+    def pool_weight(self) -> Tensor:
+        """[B, Q], the weights of the negative term. An anchor never meets itself."""
+        pool = self.pool_rows
+        if pool is None:
+            pool = torch.arange(len(self.member_weight), device=self.anchor_rows.device)
+        weight = torch.outer(self.anchor_weight, self.member_weight)
+        return weight.masked_fill_(self.anchor_rows[:, None] == pool, 0)
 
 
 class Batch(NamedTuple):
@@ -122,3 +151,4 @@ class Batch(NamedTuple):
     x: Features
     blocks: tuple[SparseRows, ...]  # one for each GConv layer, the input's first; none for the MLP
     pairs: Pairs
+    has_common_shapes: bool = False  # many other batches have tensors of the very same shapes

@@ -5,9 +5,11 @@ import os
 import torch
 
 from signa_scale.errors import SignaError
-from signa_scale.torch_build import Card, choose_build, find_cards, pip_arguments
+from signa_scale.torch_build import CUDA_13_DRIVER, Card, find_cards, install_advice
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+# Triton supports Ampere and later cards.
+TRITON_CAPABILITY = (8, 0)
 
 
 def choose_device(setting: str, local_rank: int = 0) -> torch.device:
@@ -21,7 +23,8 @@ def choose_device(setting: str, local_rank: int = 0) -> torch.device:
         if setting == "auto":
             return torch.device("cpu")
         raise SignaError(f"train.device is {setting}, but no GPU is visible. Use train.device=cpu.")
-    index = int(setting.partition(":")[2] or local_rank)
+    # Under torchrun, cuda:N is the card of a machine's first rank, and the others follow it.
+    index = int(setting.partition(":")[2] or 0) + local_rank
     if index >= torch.cuda.device_count():
         raise SignaError(
             f"GPU {index} was asked for, but only {torch.cuda.device_count()} can be seen. "
@@ -29,7 +32,9 @@ def choose_device(setting: str, local_rank: int = 0) -> torch.device:
         )
     capability = torch.cuda.get_device_capability(index)
     if torch.version.cuda and not _has_kernels(capability, torch.cuda.get_arch_list()):
-        raise _unusable(find_cards() or [Card(torch.cuda.get_device_name(index), capability, 0)])
+        # Without nvidia-smi the driver's version is unknown, so it is not blamed.
+        card = Card(torch.cuda.get_device_name(index), capability, CUDA_13_DRIVER)
+        raise _unusable(find_cards() or [card])
     return torch.device("cuda", index)
 
 
@@ -44,11 +49,9 @@ def _has_kernels(capability: tuple[int, int], architectures: list[str]) -> bool:
 
 
 def _unusable(cards: list[Card]) -> SignaError:
-    build = choose_build(cards)
     return SignaError(
         f"This machine has a {cards[0].name}, but torch {torch.__version__} cannot use it. "
-        f"Run `make install TORCH={build}`, or `pip install {pip_arguments(build)}`. "
-        "To use the CPU instead, set train.device=cpu."
+        f"{install_advice(cards)} To use the CPU instead, set train.device=cpu."
     )
 
 
@@ -69,6 +72,18 @@ def choose_precision(setting: str, device: torch.device) -> str:
     if setting == "auto":
         return "bf16" if native_bf16 else "fp16"
     return setting
+
+
+def supports_triton(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= TRITON_CAPABILITY
+
+
+def require_compiler(device: torch.device) -> None:
+    if not supports_triton(device):
+        raise SignaError(
+            f"train.accelerate=compile needs Triton, which does not support the "
+            f"{torch.cuda.get_device_name(device)}. Use train.accelerate=cuda_graphs."
+        )
 
 
 def is_out_of_memory(error: BaseException) -> bool:

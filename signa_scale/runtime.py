@@ -56,23 +56,32 @@ class Runtime:
     @contextmanager
     def fast_products(self) -> Iterator[None]:
         """Under mixed precision, let a GPU use TF32 for the products that stay in fp32."""
-        if self.device.type != "cuda" or self.precision == "fp32":
+        matmul = torch.backends.cuda.matmul
+        # Since torch 2.9, reading `allow_tf32` raises once the caller has set `fp32_precision`.
+        switch = "fp32_precision" if hasattr(matmul, "fp32_precision") else "allow_tf32"
+        before = getattr(matmul, switch)
+        if self.device.type != "cuda" or self.precision == "fp32" or before in (True, "tf32"):
             yield
             return
-        matmul = torch.backends.cuda.matmul
-        before, matmul.allow_tf32 = matmul.allow_tf32, True
+        # Setting the old switch sets both, so code inside may read either.
+        matmul.allow_tf32 = True
         try:
             yield
         finally:
-            matmul.allow_tf32 = before
+            matmul.allow_tf32 = False
+            setattr(matmul, switch, before)
 
     def home_for(self, num_bytes: int) -> torch.device:
         """Where to keep data that every step reads: on the device if it fits, else on the host."""
-        if self.device.type == "cuda":
+
+        def fits() -> bool:
             free, _ = torch.cuda.mem_get_info(self.device)
-            if num_bytes <= RESIDENT_SHARE * free:
-                return self.device
-        return torch.device("cpu")
+            return bool(num_bytes <= RESIDENT_SHARE * free)
+
+        if self.device.type == "cuda" and not fits():
+            # The driver counts the memory that torch keeps for reuse as taken.
+            torch.cuda.empty_cache()
+        return self.device if self.device.type == "cuda" and fits() else torch.device("cpu")
 
     def sum(self, values: Tensor) -> Tensor:
         """The sum over ranks of a host tensor, in place."""

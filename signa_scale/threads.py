@@ -1,7 +1,7 @@
 """Doing the next pieces of work on other threads while the current one is used."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 def worked_ahead(
     items: Iterable[Item], work: Callable[[Item], Result], depth: int, threads: int = 1
-) -> Iterator[tuple[Item, Result]]:
+) -> Generator[tuple[Item, Result], None, None]:
     """Each item with what `work` makes of it, in order, up to `depth` items ahead of the caller."""
     if depth == 0:
         yield from ((item, work(item)) for item in items)

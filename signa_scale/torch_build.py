@@ -10,6 +10,7 @@ import sys
 from typing import NamedTuple
 
 TORCH_VERSION = "2.13.0"
+CUDA_13_DRIVER = 580
 
 
 class Card(NamedTuple):
@@ -43,15 +44,36 @@ def choose_build(cards: list[Card]) -> str:
         return "cpu"
     if any(card.capability >= (10, 0) for card in cards):
         return "cu130"
-    too_old = any(card.capability < (7, 5) or card.driver < 580 for card in cards)
+    too_old = any(card.capability < (7, 5) or card.driver < CUDA_13_DRIVER for card in cards)
     return "cu126" if too_old else "cu130"
 
 
-def pip_arguments(build: str) -> str:
+def driver_advice(cards: list[Card]) -> str:
+    """A sentence if no build can run on this driver: Blackwell cards have only the CUDA 13 one."""
+    if choose_build(cards) != "cu130" or cards[0].driver >= CUDA_13_DRIVER:
+        return ""
+    return (
+        f"With torch {TORCH_VERSION}, a {cards[0].name} needs NVIDIA driver {CUDA_13_DRIVER} or "
+        f"later, and this machine has {cards[0].driver}. Update the driver, or on driver 570 run "
+        f"`pip install {pip_arguments('cu128', version='2.11.0')}`."
+    )
+
+
+def pip_arguments(build: str, version: str = TORCH_VERSION) -> str:
     if sys.platform == "darwin":
-        return f"torch=={TORCH_VERSION}"
-    return f"torch=={TORCH_VERSION}+{build} --index-url https://download.pytorch.org/whl/{build}"
+        return f"torch=={version}"
+    return f"torch=={version}+{build} --index-url https://download.pytorch.org/whl/{build}"
+
+
+def install_advice(cards: list[Card]) -> str:
+    build = choose_build(cards)
+    return driver_advice(cards) or (
+        f"Run `make install TORCH={build}`, or `pip install {pip_arguments(build)}`."
+    )
 
 
 if __name__ == "__main__":
-    print(pip_arguments(sys.argv[1] if len(sys.argv) > 1 else choose_build(find_cards())))
+    found = find_cards()
+    if advice := driver_advice(found):
+        print(advice, file=sys.stderr)
+    print(pip_arguments(sys.argv[1] if len(sys.argv) > 1 else choose_build(found)))

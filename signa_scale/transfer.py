@@ -1,16 +1,20 @@
 """Getting tensors to a GPU without making the host or the training stream wait."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from signa_scale.batch import Features, map_tensors, select_rows
+from signa_scale.batch import Features, map_tensors, select_rows, tensors_of
 from signa_scale.threads import worked_ahead
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+
+# How many steps the host may launch before the GPU has done them. Each holds its batch's memory.
+MAX_QUEUED_STEPS = 4
 
 
 def send(tensors: T, device: torch.device) -> T:
@@ -33,25 +37,45 @@ def send_rows(x: Features, rows: Tensor, device: torch.device) -> Features:
 
 
 def loaded_ahead(
-    items: Iterable[Item], load: Callable[[Item], T], depth: int, device: torch.device
+    items: Iterable[Item],
+    begin: Callable[[Item], Callable[[], T]],
+    depth: int,
+    device: torch.device,
 ) -> Generator[tuple[Item, T], None, None]:
-    """Each item with its tensors, which a thread loads, on a second stream if there is a GPU."""
+    """Each item with its tensors, loaded on a second stream if there is a GPU.
+
+    `begin` runs on the caller's thread. The function that it returns finishes the loading, on
+    another thread and `depth` items ahead, unless `depth` is 0.
+    """
     if device.type != "cuda":
-        yield from worked_ahead(items, load, depth)
+        yield from worked_ahead(items, lambda item: begin(item)(), depth)
         return
-    main, side = torch.cuda.current_stream(device), torch.cuda.Stream(device)
+    # The loader's small kernels go first, or the step's large ones would hold them up.
+    main, side = torch.cuda.current_stream(device), torch.cuda.Stream(device, priority=-1)
     side.wait_stream(main)
 
-    def load_aside(item: Item) -> tuple[T, torch.cuda.Event]:
+    def begin_aside(item: Item) -> tuple[Item, Callable[[], T]]:
+        with torch.cuda.stream(side):
+            return item, begin(item)
+
+    def finish_aside(begun: tuple[Item, Callable[[], T]]) -> tuple[T, torch.cuda.Event]:
         # A new thread starts on GPU 0, where pinning memory would otherwise open a context.
         with torch.cuda.device(device), torch.cuda.stream(side):
-            return load(item), side.record_event()
+            return begun[1](), side.record_event()
 
-    def hand_over(tensor: Tensor) -> Tensor:
-        # Or the allocator could reuse its memory for the next batch while the step still reads it.
-        tensor.record_stream(main)
-        return tensor
-
-    for item, (tensors, ready) in worked_ahead(items, load_aside, depth):
-        main.wait_event(ready)
-        yield item, map_tensors(tensors, hand_over)
+    queued: deque[torch.cuda.Event] = deque()
+    loading = worked_ahead(map(begin_aside, items), finish_aside, depth)
+    try:
+        for (item, _), (tensors, ready) in loading:
+            main.wait_event(ready)
+            for tensor in tensors_of(tensors):
+                # Or the allocator could reuse its memory while the step still reads it.
+                tensor.record_stream(main)
+            yield item, tensors
+            queued.append(main.record_event())
+            if len(queued) > MAX_QUEUED_STEPS:
+                queued.popleft().synchronize()
+    finally:
+        # Batches begun but never used still read the graph, whose memory is about to be freed.
+        loading.close()
+        side.synchronize()

@@ -90,8 +90,8 @@ def test_feature_masking_hides_whole_columns():
         50, tiny({"model.noise": "feature_masking", "features.scaling": "none"})
     ).encoder
     x = torch.ones(6, 50, requires_grad=True)
-    encoder.seed_dropout(0)
-    hidden = torch.autograd.grad(encoder(x).sin().sum(), x)[0] == 0
+    with encoder.seeded_dropout(0):
+        hidden = torch.autograd.grad(encoder(x).sin().sum(), x)[0] == 0
     assert (hidden == hidden[0]).all()
     assert 10 < hidden[0].sum() < 30
 

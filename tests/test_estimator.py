@@ -10,9 +10,10 @@ from graphs import adjacency, store, topology
 
 from signa_scale.config import SamplerConfig
 from signa_scale.nn.loss import norm_jsd
+from signa_scale.replay import Replayer
 from signa_scale.sampling.anchors import AnchorStream
 from signa_scale.sampling.pairs import Draw, PairSampler
-from signa_scale.sampling.topology import EdgeRoom
+from signa_scale.sampling.topology import random_lots
 
 GRAPHS = {
     "star": (5, [(0, leaf) for leaf in range(1, 5)]),
@@ -69,8 +70,8 @@ def embeddings(num_nodes):
 
 
 def roomy_edges(graph, sources, targets):
-    room = EdgeRoom(int(topology(graph).degree(sources).sum()), slots=12)
-    return topology(graph).some_edges_into(sources, targets, room, torch.Generator())
+    lots = random_lots(16, torch.Generator())
+    return topology(graph).some_edges_into(sources, targets, slots=12, lots=lots)
 
 
 def assert_unbiased(graph, config, batch_size, num_uniform=0, pool_size=None, padded=False):
@@ -146,8 +147,13 @@ def test_the_real_samplers_long_run_mean_is_the_dense_loss(
     while position < 7 * len(epochs):
         span = stream.span_at(position)
         anchors = torch.from_numpy(stream.anchors(span))
-        total_degree = int(topology(graph).degree(anchors).sum()) if edge_slots else None
-        rows, pairs = sampler.sample(anchors, range(7), generator, total_degree)
+        if edge_slots:
+            degrees, replayer = topology(graph).degree(anchors).double(), Replayer(anchors.device)
+            rows, pairs = sampler.sample_padded(
+                anchors, degrees, int(degrees.sum()), range(7), generator, replayer
+            )
+        else:
+            rows, pairs = sampler.sample(anchors, range(7), generator)
         loss = norm_jsd(z[rows], pairs) / 7
         gradient = torch.autograd.grad(loss, z)[0]
         epochs[position // 7] += torch.cat([loss.detach()[None], gradient.flatten()])

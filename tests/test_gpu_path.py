@@ -1,7 +1,6 @@
 """What a CPU can show of the GPU's path. tests/test_on_device.py has what needs the card."""
 
 import contextlib
-import itertools
 
 import pytest
 import torch
@@ -11,11 +10,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from signa_scale.batch import map_tensors, select_rows
 from signa_scale.nn.loss import contrastive_loss
 from signa_scale.nn.model import Signa
+from signa_scale.replay import Replayer
 from signa_scale.run import TrainingState
 from signa_scale.sampling.neighborhoods import NeighborhoodSampler
-from signa_scale.training import replay
-from signa_scale.training.job import build_loader, build_model
-from signa_scale.training.learner import Learner
+from signa_scale.training.job import build_loader
 from signa_scale.training.plan import Plan
 
 READS = {"_local_scalar_dense", "nonzero", "masked_select", "bincount", "_unique2", "equal"}
@@ -43,9 +41,9 @@ def padded(graph, config, scratch):
 
 @pytest.mark.parametrize("inductive", [False, True])
 @pytest.mark.parametrize(
-    ("encoder", "fanout", "reads"), [("mlp", 3, 0), ("gconv", 3, 4), ("gconv", -1, 4)]
+    ("encoder", "fanout", "reads"), [("mlp", 3, 0), ("gconv", 3, 0), ("gconv", -1, 4)]
 )
-def test_loading_reads_from_the_device_only_twice_a_hop(
+def test_only_an_unlimited_fanout_needs_operations_of_unknown_size(
     graph, tmp_path, encoder, fanout, reads, inductive
 ):
     changes = {"model.encoder": encoder, "sampler.fanout": fanout, "train.inductive": inductive}
@@ -69,10 +67,23 @@ def test_both_passes_run_on_tensors_that_have_no_values(
     assert all(parameter.grad.is_meta for parameter in model.parameters())
 
 
-def test_padded_batches_have_the_shapes_that_a_recording_keeps(graph, tmp_path):
+def test_padded_batches_have_so_few_shapes_that_each_is_recorded(graph, tmp_path):
     loader, plan = padded(graph, tiny({"train.steps": 30}), tmp_path)
-    shapes = {repr(map_tensors(loader.load(step.span), lambda t: t.shape)) for step in plan}
-    assert len(shapes) == replay.MAX_RECORDINGS
+    assert len({map_tensors(loader.load(step.span), lambda t: t.shape) for step in plan}) == 1
+
+
+def test_padded_neighborhoods_sum_to_the_full_convolution_on_average(graph):
+    config, x = tiny({"model.encoder": "gconv"}), torch.tensor(graph.features)
+    sampler, generator = NeighborhoodSampler(topology(graph), config.sampler), torch.Generator()
+    seeds, sums = torch.tensor([0, 0, 4, 5, 5, 210]), []
+    for _ in range(300):
+        n_id, (inner, outer) = sampler.begin_padded(seeds, generator, Replayer(CPU.device))()
+        sums.append(outer.to_dense() @ x[n_id[: inner.num_rows]])
+        assert n_id[: len(seeds)].equal(seeds)
+    links = torch.tensor(adjacency(graph.structure).toarray()).float() + torch.eye(len(x))
+    norm = links.sum(1).rsqrt()
+    expected, sums = (norm[:, None] * links * norm)[seeds] @ x, torch.stack(sums)
+    assert ((sums.mean(0) - expected).abs() <= 4 * sums.std(0) / len(sums) ** 0.5 + 1e-5).all()
 
 
 def test_repeated_seeds_get_the_same_full_convolution(graph):
@@ -82,31 +93,3 @@ def test_repeated_seeds_get_the_same_full_convolution(graph):
     n_id, blocks = NeighborhoodSampler(topology(graph), config.sampler).sample(seeds, 0)
     whole = encoder(x, torch.tensor([*map(list, adjacency(graph.structure).nonzero())]))
     torch.testing.assert_close(encoder.encode(select_rows(x, n_id), blocks), whole[seeds])
-
-
-def test_replaying_gives_the_weights_of_plain_steps(graph, tmp_path, monkeypatch):
-    config, learners = tiny(), []
-    loader, plan = padded(graph, config, tmp_path)
-
-    def record(work, _):
-        """As a CUDA graph does, a replay writes to the tensors that the recording made."""
-        parameters = list(learners[1].model.parameters())
-        kept = [work(), *(parameter.grad for parameter in parameters)]
-
-        def again():
-            torch._foreach_copy_(kept, [work(), *(parameter.grad for parameter in parameters)])
-            for parameter in parameters:
-                parameter.grad = None
-
-        return again, kept[0]
-
-    monkeypatch.setattr(replay, "record", record)
-    for how in ("none", "cuda_graphs"):
-        learners.append(Learner(build_model(graph, config, loader, CPU), config, CPU))
-        learners[-1].accelerate(how)
-    other_loader, other_plan = padded(graph, tiny({"train.batch_size": 9}), tmp_path)
-    batches = [(step, loader.load(step.span)) for step in plan]
-    batches += [(step, other_loader.load(step.span)) for step in itertools.islice(other_plan, 2)]
-    losses = [[learner.train_step(*pair) for pair in batches + batches] for learner in learners]
-    torch.testing.assert_close(*losses, rtol=0, atol=0)
-    torch.testing.assert_close(*(learner.tensors() for learner in learners), rtol=0, atol=0)

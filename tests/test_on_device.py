@@ -8,18 +8,26 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from graphs import cli, logged, planted, set_flags, tiny
+from graphs import cli, logged, planted, set_flags, store, tiny
 
 import signa_scale as signa
+from signa_scale import ops
+from signa_scale.devices import DTYPES
+from signa_scale.nn.model import Linear
 from signa_scale.run import TrainingState
 from signa_scale.runtime import Runtime
+from signa_scale.sampling.neighborhoods import NeighborhoodSampler
+from signa_scale.sampling.topology import Topology
 from signa_scale.training.job import batches_of, build_loader, build_model
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Plan
+from signa_scale.transfer import loaded_ahead
 
 DEVICE = os.environ.get("SIGNA_TEST_DEVICE", "")
 VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES")
+IS_GPU = DEVICE != "cpu"
 ENCODERS = ["mlp", "gconv"]
+WHOLE_GRAPH = {"sampler.fanout": -1, "sampler.positives": 0, "sampler.negatives": 256}
 
 pytestmark = pytest.mark.skipif(not DEVICE, reason="run by `make gpu-check`")
 
@@ -75,11 +83,50 @@ def test_resuming_restores_the_loss_scaler(graph, tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_cuda_graphs_change_nothing(graph, tmp_path, precision):
-    config = on_device({"train.precision": precision, "train.steps": 30})
-    plain = signa.train(graph, tmp_path / "plain", config)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"model.encoder": "mlp"},
+        {"model.encoder": "gconv"},
+        {"model.encoder": "gconv", "train.batch_size": 256} | WHOLE_GRAPH,
+    ],
+    ids=["mlp", "gconv", "whole graph"],
+)
+def test_cuda_graphs_change_nothing(graph, tmp_path, precision, changes):
+    config = on_device(changes | {"train.precision": precision, "train.steps": 30})
+    plain = signa.train(graph, tmp_path / "plain", config, {"train.accelerate": "none"})
     replayed = signa.train(graph, tmp_path / "run", config, {"train.accelerate": "cuda_graphs"})
     np.testing.assert_allclose(losses(replayed), losses(plain), atol=2e-3)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "auto"])
+def test_a_hub_of_70000_neighbours_is_summed_in_half_precision(tmp_path, precision):
+    leaves = np.arange(1, 70_001)
+    edges = np.stack([np.zeros_like(leaves), leaves], axis=1)
+    hub = store(tmp_path / "hub", len(leaves) + 1, edges, np.ones((len(leaves) + 1, 8)))
+    config = on_device({"model.encoder": "gconv", "features.scaling": "none"} | WHOLE_GRAPH)
+    runtime = Runtime.start(DEVICE, precision)
+    sampler = NeighborhoodSampler(Topology.of(hub.structure, runtime.device), config.sampler)
+    n_id, (block, _) = sampler.sample(torch.zeros(1, dtype=torch.int64, device=DEVICE), seed=0)
+    layer = Linear(8, 8, torch.Generator()).to(runtime.device)
+    layer.weight.data.copy_(torch.eye(8))
+    with runtime.autocast():
+        x = torch.ones(len(n_id), 8, device=DEVICE, dtype=DTYPES[runtime.precision])
+        total = layer(x, block)[0].float().tolist()
+    assert total == pytest.approx([70_000 / (2 * 70_001) ** 0.5] * 8, rel=0.005)
+
+
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_training_leaves_the_callers_generators_and_tf32_alone(graph, tmp_path, encoder):
+    def global_state():
+        states = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if IS_GPU else [])]
+        return [state.tolist() for state in states], torch.backends.cuda.matmul.fp32_precision
+
+    before = global_state()
+    signa.train(
+        graph, tmp_path / "run", on_device({"model.encoder": encoder, "train.precision": "auto"})
+    )
+    assert global_state() == before
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
@@ -114,11 +161,51 @@ def test_one_rank_under_torchrun_matches_no_torchrun(graph, tmp_path, monkeypatc
     np.testing.assert_allclose(losses(run), losses(alone), atol=1e-3)
 
 
-@pytest.mark.skipif(DEVICE == "cpu", reason="tests/test_gpu_path.py counts reads on a CPU")
+@pytest.mark.parametrize("home", ["card", "host"])
+def test_gconv_inference_sums_where_its_table_fits(graph, tmp_path, monkeypatch, home):
+    run = signa.train(graph, tmp_path / "run", on_device({"model.encoder": "gconv"}))
+    expected = signa.embed(run, out=tmp_path / "cpu.npy", settings={"train.device": "cpu"})
+    if home == "host":
+        monkeypatch.setattr(Runtime, "home_for", lambda *_: torch.device("cpu"))
+    sum_rows, devices = ops.sum_rows, set()
+
+    def watched(table, *rest):
+        devices.add(table.device.type)
+        return sum_rows(table, *rest)
+
+    monkeypatch.setattr(ops, "sum_rows", watched)
+    np.testing.assert_allclose(signa.embed(run), expected, atol=1e-4)
+    assert devices == {"cuda" if IS_GPU and home == "card" else "cpu"}
+
+
+@pytest.mark.skipif(not IS_GPU, reason="a CPU has no streams")
+def test_an_abandoned_iterator_waits_for_its_stream(monkeypatch):
+    waited = []
+    monkeypatch.setattr(torch.cuda.Stream, "synchronize", lambda stream: waited.append(stream))
+    device = Runtime.start(DEVICE).device
+    loading = loaded_ahead(range(9), lambda n: lambda: torch.ones(n, device=device), 2, device)
+    next(loading)
+    assert not waited
+    loading.close()
+    assert len(waited) == 1
+
+
+@pytest.mark.skipif(not IS_GPU, reason="a CPU keeps everything on the host")
+def test_memory_that_torch_only_caches_counts_as_free(monkeypatch):
+    free = [100]
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free[0], 10_000))
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: free.insert(0, 5000))
+    runtime = Runtime.start(DEVICE)
+    assert [runtime.home_for(size).type for size in (2000, 2001)] == ["cuda", "cpu"]
+
+
+@pytest.mark.skipif(not IS_GPU, reason="tests/test_gpu_path.py counts reads on a CPU")
 @pytest.mark.parametrize("precision", ["fp16", "auto"])
-@pytest.mark.parametrize(("encoder", "allowed"), [("mlp", 0), ("gconv", 4)])
-def test_a_step_waits_for_the_gpu_at_most_twice_a_hop(graph, tmp_path, encoder, allowed, precision):
-    config, runtime = on_device({"model.encoder": encoder}), Runtime.start(DEVICE, precision)
+@pytest.mark.parametrize(("encoder", "allowed"), [("mlp", 0), ("gconv", 1)])
+def test_a_step_waits_for_the_gpu_at_most_once(graph, tmp_path, encoder, allowed, precision):
+    # Making a recording waits too, but only once for each shape.
+    config = on_device({"model.encoder": encoder, "train.accelerate": "none"})
+    runtime = Runtime.start(DEVICE, precision)
     loader = build_loader(graph, config, runtime, tmp_path)
     learner = Learner(build_model(graph, config, loader, runtime), config, runtime)
     plan = Plan(loader.stream, config.train, TrainingState())

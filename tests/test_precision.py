@@ -131,6 +131,30 @@ def test_install_picks_a_build_that_runs_on_the_card(machine, lines, build):
 
 
 @pytest.mark.parametrize(
+    ("driver", "advice"), [("570.86", r"driver 580 or later.*2\.11\.0\+cu128"), ("580.1", "=cu130")]
+)
+def test_a_blackwell_card_is_not_sent_to_a_build_that_its_driver_cannot_run(
+    machine, driver, advice
+):
+    machine(f"NVIDIA GeForce RTX 5090, 12.0, {driver}", architectures=CUDA_12)
+    with pytest.raises(signa.SignaError, match=advice):
+        devices.choose_device("auto")
+
+
+def test_cuda_n_is_the_card_of_a_machines_first_rank(machine):
+    machine(V100, V100, V100, architectures=CUDA_12)
+    assert [devices.choose_device("cuda:1", rank).index for rank in (0, 1)] == [1, 2]
+    with pytest.raises(signa.SignaError, match="only 3 can be seen"):
+        devices.choose_device("cuda:1", local_rank=2)
+
+
+def test_compile_is_refused_on_a_v100(machine):
+    machine(V100, architectures=CUDA_12)
+    with pytest.raises(signa.SignaError, match="Triton"):
+        devices.require_compiler(devices.choose_device("auto"))
+
+
+@pytest.mark.parametrize(
     ("line", "architectures", "precision"),
     [
         (V100, CUDA_12, "fp16"),

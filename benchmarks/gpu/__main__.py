@@ -16,7 +16,8 @@ from typing import Any
 
 import torch
 
-from benchmarks.gpu.measurements import MEASUREMENTS, Bench
+from benchmarks.gpu.bench import Bench
+from benchmarks.gpu.measurements import MEASUREMENTS
 from signa_scale.errors import SignaError
 from signa_scale.files import write_json
 from signa_scale.runtime import Runtime

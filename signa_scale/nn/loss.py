@@ -48,7 +48,7 @@ def info_nce(z: Tensor, pairs: Pairs, temperature: float) -> Tensor:
 def _products(z: Tensor, pairs: Pairs, normalise: bool) -> tuple[Tensor, Tensor]:
     """Inner products with the pool [B, Q] and along the edges [M], never in half precision."""
     with torch.autocast(z.device.type, enabled=False):
-        z = z.to(pairs.pool_weight.dtype)
+        z = z.to(pairs.member_weight.dtype)
         z = _unit_rows(z) if normalise else z
         anchors = z.index_select(0, pairs.anchor_rows)
         if pairs.pool_rows is None:

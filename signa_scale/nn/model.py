@@ -1,6 +1,7 @@
 """The encoder of equations 4 to 7 and the projector of equation 11."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 
 import torch
@@ -43,6 +44,20 @@ class Linear(nn.Module):
         )
 
 
+class LayerNorm(nn.LayerNorm):
+    """Keeps half precision on a GPU, where autocast would double the size of every activation.
+
+    The kernel computes its mean and variance in fp32 either way.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not input.is_cuda:
+            return super().forward(input)
+        with torch.autocast("cuda", enabled=False):
+            weight, bias = self.weight.to(input.dtype), self.bias.to(input.dtype)
+            return nn.functional.layer_norm(input, self.normalized_shape, weight, bias, self.eps)
+
+
 class Encoder(nn.Module):
     """Feature scaling, then two layers of dropout, Linear or GConv, activation and LayerNorm."""
 
@@ -56,19 +71,28 @@ class Encoder(nn.Module):
                 Linear(model.hidden, model.dim, generator),
             ]
         )
-        norm = nn.LayerNorm if model.layer_norm else nn.Identity
+        norm = LayerNorm if model.layer_norm else nn.Identity
         self.norms = nn.ModuleList([norm(model.hidden), norm(model.dim)])
         if model.activation == "prelu":
             self.slope = nn.Parameter(torch.full((1,), 0.25))
         self._noise: torch.Generator | None = None
 
-    def seed_dropout(self, seed: int) -> None:
-        """Make the next forward pass's noise a function of `seed`."""
+    @contextmanager
+    def seeded_dropout(self, seed: int) -> Iterator[None]:
+        """Make the noise of the forward passes inside a function of `seed`."""
         device = self.scaler.scale.device
-        if device.type == "cuda":
-            torch.cuda.default_generators[device.index].manual_seed(seed)
-        else:
+        if device.type != "cuda":
             self._noise = torch.Generator().manual_seed(seed)
+            yield
+            return
+        # A GPU's dropout can only draw from the global generator, so that is put back afterwards.
+        generator = torch.cuda.default_generators[device.index]
+        state = generator.get_state()
+        generator.manual_seed(seed)
+        try:
+            yield
+        finally:
+            generator.set_state(state)
 
     def forward(self, x: Features, edge_index: Tensor | None = None) -> Tensor:
         """Embeddings of a whole graph's unscaled features. Only GConv needs the [2, E] edges."""

@@ -7,6 +7,9 @@ import numpy as np
 from signa_scale.files import Array
 from signa_scale.permutation import derive_seed, permute
 
+# Shuffling takes hundreds of NumPy calls however few the nodes, so this many are done at once.
+SHUFFLED_AHEAD = 1 << 14
+
 
 class Span(NamedTuple):
     """One batch's stretch of the stream."""
@@ -21,6 +24,11 @@ class Span(NamedTuple):
     def end(self) -> int:
         return self.position + self.size
 
+    @property
+    def nodes(self) -> range:
+        """The nodes of its graph."""
+        return range(self.first_node, self.first_node + self.num_nodes)
+
 
 class AnchorStream:
     """The order of anchors depends on the seed only, not on the batch size or the rank count."""
@@ -29,6 +37,7 @@ class AnchorStream:
         self._graph_ptr, self._batch_size, self._seed = graph_ptr, batch_size, seed
         self._sizes = np.diff(graph_ptr)
         self._epoch = -1
+        self._shuffled = 0, np.empty(0, np.int64)  # a position, and the anchors from there on
         self.epoch_size = int(graph_ptr[-1])
         self.batches_per_epoch = self._num_batches(self._sizes)
 
@@ -64,6 +73,10 @@ class AnchorStream:
         return in_this_epoch + later_epochs * self.batches_per_epoch
 
     def anchors(self, span: Span) -> Array:
-        seed = derive_seed(self._seed, "anchors", span.position - span.offset)
-        places = np.arange(span.offset, span.offset + span.size)
-        return span.first_node + permute(places, span.num_nodes, seed)
+        start, shuffled = self._shuffled
+        if span.position < start or span.end > start + len(shuffled):
+            seed = derive_seed(self._seed, "anchors", span.position - span.offset)
+            stop = min(span.offset + max(span.size, SHUFFLED_AHEAD), span.num_nodes)
+            shuffled = span.first_node + permute(np.arange(span.offset, stop), span.num_nodes, seed)
+            start, self._shuffled = span.position, (span.position, shuffled)
+        return shuffled[span.position - start : span.end - start]

@@ -1,15 +1,17 @@
 """Joins sampled indices with their features."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from signa_scale.batch import Batch, Features, SparseRows, as_tensor, map_tensors
+from signa_scale.batch import Batch, Features, Pairs, SparseRows, as_tensor, map_tensors
 from signa_scale.config import Config
 from signa_scale.files import Array, row_chunks
 from signa_scale.graph import Structure
 from signa_scale.permutation import derive_seed
+from signa_scale.replay import Replayer
 from signa_scale.runtime import Runtime
 from signa_scale.sampling.anchors import AnchorStream, Span
 from signa_scale.sampling.pairs import PairSampler
@@ -18,6 +20,8 @@ from signa_scale.transfer import send, send_rows
 
 # Up to this width a GPU multiplies dense rows sooner than it can assemble sparse ones.
 MAX_DENSIFIED_WIDTH = 1 << 14
+# With more graphs than this in a store, their whole neighbourhoods are not kept between epochs.
+MAX_REMEMBERED_GRAPHS = 256
 
 
 class BatchLoader:
@@ -54,22 +58,79 @@ class BatchLoader:
             from signa_scale.sampling.neighborhoods import NeighborhoodSampler
 
             self._neighborhoods = NeighborhoodSampler(topology, config.sampler)
+        replays = config.train.accelerate != "none"
+        self._pair_replayer = Replayer(self.sampling_device, replays)
+        self._neighborhood_replayer = Replayer(self.sampling_device, replays)
+        # A batch of a whole graph's nodes with all their neighbours has the same blocks each time.
+        self._remembers_graphs = (
+            config.sampler.fanout == (-1, -1)
+            and config.sampler.positives == 0
+            and len(structure.graph_ptr) - 1 <= MAX_REMEMBERED_GRAPHS
+        )
+        self._whole_graphs: dict[int, tuple[Tensor, tuple[SparseRows, ...]]] = {}
+
+    @property
+    def never_waits(self) -> bool:
+        """Whether a batch is only a few launches for the host, so that no thread need load it."""
+        is_resident = isinstance(self.features, Tensor) and self.features.is_cuda
+        return self.pads and is_resident and self._neighborhoods is None
 
     def load(self, span: Span) -> Batch:
-        generator = torch.Generator(self.sampling_device)
-        generator.manual_seed(derive_seed(self._seed, "pairs", span.position))
-        anchors, total_degree = self.stream.anchors(span), None
-        if self.pads:
-            total_degree = int((self._indptr[anchors + 1] - self._indptr[anchors]).sum())
-        graph = range(span.first_node, span.first_node + span.num_nodes)
-        n_id, pairs = self._pairs.sample(
-            send(torch.from_numpy(anchors), self.sampling_device), graph, generator, total_degree
+        return self.begin(span)()
+
+    def begin(self, span: Span) -> Callable[[], Batch]:
+        """Launch what the GPU can sample unattended, and return a function that does the rest.
+
+        Only that function waits for the GPU or the disk, and it may run on another thread.
+        """
+        if not self.pads:
+            return partial(self._load_compact, span)
+        anchors, generator = self.stream.anchors(span), self._generator(span)
+        degrees = self._indptr[anchors + 1] - self._indptr[anchors]
+        sent = send((as_tensor(anchors), as_tensor(degrees).double()), self.sampling_device)
+        seeds, pairs = self._pairs.sample_padded(
+            *sent, int(degrees.sum()), span.nodes, generator, self._pair_replayer
         )
-        blocks: tuple[SparseRows, ...] = ()
-        if self._neighborhoods is not None:
-            seed = derive_seed(self._seed, "neighbors", span.position)
-            n_id, blocks = self._neighborhoods.sample(n_id, seed)
-        return send(Batch(n_id, self._fetch(self.features, n_id), blocks, pairs), self._device)
+        if self._neighborhoods is None:
+            return partial(self._batch, seeds, (), pairs, has_common_shapes=True)
+        if self._neighborhoods.can_pad:
+            cut = self._neighborhoods.begin_padded(seeds, generator, self._neighborhood_replayer)
+            return lambda: self._batch(*cut(), pairs, has_common_shapes=True)
+        if self._remembers_graphs and span.size == span.num_nodes:
+            if span.first_node not in self._whole_graphs:
+                self._whole_graphs[span.first_node] = self._compact_neighborhood(seeds, span)
+            whole = self._whole_graphs[span.first_node]
+            return partial(self._batch, *whole, pairs, has_common_shapes=True)
+        return lambda: self._batch(*self._compact_neighborhood(seeds, span), pairs)
+
+    def _generator(self, span: Span) -> torch.Generator:
+        seed = derive_seed(self._seed, "pairs", span.position)
+        return torch.Generator(self.sampling_device).manual_seed(seed)
+
+    def _load_compact(self, span: Span) -> Batch:
+        anchors = as_tensor(self.stream.anchors(span))
+        seeds, pairs = self._pairs.sample(anchors, span.nodes, self._generator(span))
+        return self._batch(*self._compact_neighborhood(seeds, span), pairs)
+
+    def _compact_neighborhood(
+        self, seeds: Tensor, span: Span
+    ) -> tuple[Tensor, tuple[SparseRows, ...]]:
+        if self._neighborhoods is None:
+            return seeds, ()
+        seed = derive_seed(self._seed, "neighbors", span.position)
+        return self._neighborhoods.sample(seeds, seed)
+
+    def _batch(
+        self,
+        n_id: Tensor,
+        blocks: tuple[SparseRows, ...],
+        pairs: Pairs,
+        has_common_shapes: bool = False,
+    ) -> Batch:
+        x = self._fetch(self.features, n_id)
+        # The number of sparse values differs from batch to batch.
+        batch = Batch(n_id, x, blocks, pairs, has_common_shapes and isinstance(x, Tensor))
+        return send(batch, self._device)
 
     def _fetch(self, features: Features, nodes: Tensor) -> Features:
         if self._store_rows is not None:

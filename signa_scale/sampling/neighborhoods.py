@@ -2,61 +2,30 @@
 
 import importlib
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 import torch_geometric.typing
 from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.loader import NeighborLoader
-from torch_geometric.sampler import BaseSampler, NeighborSampler, SamplerOutput
+from torch_geometric.sampler import NeighborSampler
 
-from signa_scale.batch import SparseRows
+from signa_scale.batch import SparseRows, rounded_up
 from signa_scale.config import SamplerConfig
 from signa_scale.errors import SignaError
-from signa_scale.sampling.topology import Topology
+from signa_scale.replay import Replayer
+from signa_scale.sampling.hops import CompactSampler, PaddedSampler
+from signa_scale.sampling.topology import Topology, random_lots
+
+# Padding costs fan-out² entries a seed. Beyond this fan-out most of them would be unused.
+MAX_PADDED_FANOUT = 32
 
 
-class TensorSampler(BaseSampler):  # type: ignore[misc]
-    """PyG's neighbour sampling in plain tensor operations: no extension, either device."""
-
-    def __init__(self, topology: Topology, fanout: tuple[int, ...]) -> None:
-        self._topology, self._fanout = topology, fanout
-        self.generator = torch.Generator(topology.indptr.device)
-
-    def sample_from_nodes(self, index: Any, **_: Any) -> Any:
-        nodes, expanded = index.node.to(self.generator.device), 0
-        sources, targets, num_nodes = [], [], [len(nodes)]
-        for fanout in self._fanout:
-            owner, found = self._topology.sample_neighbors(nodes[expanded:], fanout, self.generator)
-            targets.append(owner + expanded)
-            expanded = len(nodes)
-            nodes, places = _append_new(nodes, found)
-            sources.append(places)
-            num_nodes.append(len(nodes) - expanded)
-        return SamplerOutput(
-            nodes,
-            torch.cat(sources),
-            torch.cat(targets),
-            edge=None,
-            num_sampled_nodes=num_nodes,
-            num_sampled_edges=[len(hop) for hop in sources],
-            metadata=(index.input_id, index.time),
-        )
-
-    def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> Any:
-        raise TypeError("Batches are anchored on nodes, not on edges.")
-
-
-def _append_new(nodes: Tensor, found: Tensor) -> tuple[Tensor, Tensor]:
-    """`nodes` followed by the new ones in `found`, and the place there of each in `found`."""
-    # The sort is stable, so a known node's first place heads its run of copies.
-    ordered, origin = torch.cat([nodes, found]).sort(stable=True)
-    head = torch.searchsorted(ordered, ordered)
-    is_new = (origin[head] == origin) & (origin >= len(nodes))
-    place = torch.where(is_new, len(nodes) - 1 + is_new.cumsum(0), origin)
-    place_of = torch.empty_like(place).scatter_(0, origin, place[head])
-    return torch.cat([nodes, ordered[is_new]]), place_of[len(nodes) :]
+class Neighborhood(NamedTuple):
+    n_id: Tensor  # the nodes whose features are needed, the seeds first
+    blocks: tuple[SparseRows, ...]  # one for each layer, the input's first
 
 
 def _compiled_sampler(topology: Topology, fanout: tuple[int, ...]) -> Any:
@@ -72,7 +41,7 @@ def _compiled_sampler(topology: Topology, fanout: tuple[int, ...]) -> Any:
         )
     targets = torch.repeat_interleave(topology.indptr.diff().cpu())
     edge_index = torch.stack([topology.indices.cpu().long(), targets])
-    data = Data(edge_index=edge_index, num_nodes=len(topology.reach))
+    data = Data(edge_index=edge_index, num_nodes=topology.num_nodes)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*without a 'pyg-lib' installation")
         # Without replacement, torch-sparse under-samples a node's last neighbours.
@@ -101,64 +70,89 @@ def _first_hop(sample: Any, num_seeds: int) -> tuple[int, int]:
 class NeighborhoodSampler:
     def __init__(self, topology: Topology, config: SamplerConfig) -> None:
         self._topology, self._fanout = topology, config.fanout
-        build = TensorSampler if config.backend == "builtin" else _compiled_sampler
-        self._sampler = build(topology, config.fanout)
+        self._compiled = None
+        if config.backend == "pyg":
+            self._compiled = _compiled_sampler(topology, config.fanout)
+        self.can_pad = all(0 < count <= MAX_PADDED_FANOUT for count in config.fanout)
         # Without an edge_index to replace, the loader would drop the sampled edges.
         edge_index = topology.indptr.new_empty(2, 0)
-        self._placeholder = Data(edge_index=edge_index, num_nodes=len(topology.reach))
+        self._placeholder = Data(edge_index=edge_index, num_nodes=topology.num_nodes)
 
-    def sample(self, seeds: Tensor, seed: int) -> tuple[Tensor, tuple[SparseRows, ...]]:
-        """The nodes whose features `seeds` need, seeds first, and each layer's block.
+    def sample(self, seeds: Tensor, seed: int) -> Neighborhood:
+        """A compact neighbourhood. PyG's compiled samplers need distinct seeds."""
+        if self._compiled is None:
+            generator = torch.Generator(seeds.device).manual_seed(seed)
+            sampler = CompactSampler(self._topology, self._fanout, seeds, generator)
+            sample = self._load(sampler, torch.arange(len(seeds)))
+        else:
+            # They can only draw from torch's global generator.
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(seed)
+                sample = self._load(self._compiled, seeds)
+        num_hidden, num_first_edges = _first_hop(sample, len(seeds))
+        # oneDNN compiles and keeps a kernel for each shape, so a few empty rows round this one up.
+        num_rows = num_hidden + -num_hidden % (1 << max(num_hidden.bit_length() - 6, 0))
+        inner = self._inner_block(sample, num_hidden, num_rows)
+        # The seeds come first, so the last layer's block is the top of the first layer's.
+        outer = inner.top_left(len(seeds), len(seeds) + num_first_edges, num_rows)
+        return Neighborhood(sample.n_id, (inner, outer))
 
-        PyG's compiled samplers need distinct seeds.
+    def begin_padded(
+        self, seeds: Tensor, generator: torch.Generator, replayer: Replayer
+    ) -> Callable[[], Neighborhood]:
+        """Start sampling without waiting for the GPU.
+
+        The function returned waits once, for the number of nodes found, and cuts the padding down
+        to a common size.
         """
+        (first, second), num_seeds = self._fanout, len(seeds)
+        hidden_room, room = PaddedSampler.room_for(self._topology, num_seeds, self._fanout)
+        lots = random_lots(hidden_room, generator)
+        n_id, block, counts = replayer.run(self._padded, seeds, lots)
+
+        def cut() -> Neighborhood:
+            _, in_first_hop, in_second_hop = counts.tolist()
+            num_hidden = min(rounded_up(num_seeds + in_first_hop, digits=4), hidden_room)
+            num_nodes = min(rounded_up(num_seeds + in_first_hop + in_second_hop, digits=3), room)
+            seed_entries = num_seeds * (1 + first)
+            entries = seed_entries + (num_hidden - num_seeds) * (1 + second)
+            inner = block.top_left(num_hidden, entries, num_nodes)
+            outer = block.top_left(num_seeds, seed_entries, num_hidden)
+            return Neighborhood(n_id[:num_nodes], (inner, outer))
+
+        return cut
+
+    def _padded(self, seeds: Tensor, lots: Tensor) -> tuple[Tensor, SparseRows, Tensor]:
+        sampler = PaddedSampler(self._topology, self._fanout, seeds, lots)
+        sample = self._load(sampler, torch.arange(len(seeds)))
+        block = self._inner_block(sample, len(lots), len(lots))
+        return sample.n_id, block, torch.stack(sample.num_sampled_nodes)
+
+    def _load(self, sampler: Any, input_nodes: Tensor) -> Any:
+        """One batch from `NeighborLoader`, whose input nodes and index must be on the host."""
         loader = NeighborLoader(
             self._placeholder,
             list(self._fanout),
-            input_nodes=seeds,
-            batch_size=len(seeds),
-            neighbor_sampler=self._sampler,
+            input_nodes=input_nodes,
+            batch_size=len(input_nodes),
+            neighbor_sampler=sampler,
             filter_per_worker=False,
         )
-        # The compiled samplers can only draw from torch's global generator.
-        generator = getattr(self._sampler, "generator", torch.default_generator)
-        state = generator.get_state()
-        generator.manual_seed(seed)
-        try:
-            sample = loader(torch.arange(len(seeds), device=seeds.device))
-        finally:
-            generator.set_state(state)
-        n_id = sample.n_id.to(seeds.device)
-        return n_id, self._blocks(
-            n_id, sample.edge_index, len(seeds), *_first_hop(sample, len(seeds))
-        )
+        return loader(torch.arange(len(input_nodes)))
 
-    def _blocks(
-        self,
-        n_id: Tensor,
-        edge_index: Tensor,
-        num_seeds: int,
-        num_hidden: int,
-        num_first_edges: int,
-    ) -> tuple[SparseRows, ...]:
+    def _inner_block(self, sample: Any, num_hidden: int, num_rows: int) -> SparseRows:
         """GCN weights from the whole graph's degrees, scaled up for the neighbours left out."""
-        source, target = edge_index
-        degree = self._topology.degree(n_id).float()
+        source, target = sample.edge_index
+        # A sampled self-loop is padding.
+        is_real = (source != target).float()
+        degree = self._topology.degree(sample.n_id).float()
         norm = (degree + 1).rsqrt()
-        sampled = torch.zeros_like(degree).index_add_(0, target, degree.new_ones(len(target)))
-        weight = norm[source] * (norm * degree / sampled)[target]
-        own = torch.arange(num_hidden, device=n_id.device)
-        # oneDNN compiles and keeps a kernel for each shape, so a few empty rows round this one up.
-        num_hidden += -num_hidden % (1 << max(num_hidden.bit_length() - 6, 0))
-        inner = SparseRows.from_entries(
+        sampled = torch.zeros_like(degree).index_add_(0, target, is_real).clamp_(min=1)
+        weight = norm[source] * (norm * degree / sampled)[target] * is_real
+        own = torch.arange(num_hidden, device=degree.device)
+        return SparseRows.from_entries(
             torch.cat([own, target]),
             torch.cat([own, source]),
             torch.cat([norm[own].square(), weight]),
-            (num_hidden, len(n_id)),
+            (num_rows, len(degree)),
         )
-        # The seeds come first, so the last layer's block is the top of the first layer's.
-        end = num_seeds + num_first_edges
-        outer = SparseRows(
-            inner.indptr[: num_seeds + 1], inner.indices[:end], inner.values[:end], num_hidden
-        )
-        return inner, outer

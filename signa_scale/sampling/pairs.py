@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from signa_scale.batch import Pairs
+from signa_scale.batch import Pairs, rounded_up
 from signa_scale.config import SamplerConfig
-from signa_scale.sampling.topology import EdgeRoom, Edges, Topology
+from signa_scale.replay import Replayer
+from signa_scale.sampling.topology import Edges, Topology, random_lots
 
 SPARE_EDGE_SLOTS = 16
 
@@ -40,44 +42,85 @@ class PairSampler:
         self._topology, self._config, self._dtype = topology, config, dtype
 
     def sample(
-        self,
-        anchors: Tensor,
-        nodes: range,
-        generator: torch.Generator,
-        total_degree: int | None = None,
+        self, anchors: Tensor, nodes: range, generator: torch.Generator
     ) -> tuple[Tensor, Pairs]:
-        """The sorted nodes to encode, and their pairs. `nodes` is the anchors' graph.
+        """A compact batch: the sorted nodes to encode, and their pairs.
 
-        Given the anchors' `total_degree`, the batch is padded.
+        `nodes` is the anchors' graph.
         """
-        draw, find_edges = self.draw(anchors, nodes, generator), None
-        if total_degree is not None:
-            room = EdgeRoom(total_degree, self._edge_slots(draw, len(nodes)))
-            find_edges = partial(self._topology.some_edges_into, room=room, generator=generator)
-        rows, pairs = self.weigh(draw, len(nodes), find_edges)
+        kept = self._kept(self._topology.degree(anchors).double(), generator)
+        num_positives, num_uniform = self._counts(len(anchors), len(nodes))
+        lots = random_lots(num_positives, generator)
+        uniform = torch.randint(
+            nodes.start, nodes.stop, (num_uniform,), generator=generator, device=anchors.device
+        )
+        rows, weighed = self.weigh(self._draw(anchors, kept, lots, uniform), len(nodes))
+        pool = None
         if len(rows) > self._config.negatives:
             shuffled = torch.randperm(len(rows), generator=generator, device=rows.device)
-            return rows, pairs.with_pool(shuffled[: self._config.negatives])
-        return rows, pairs.with_pool(None)
+            pool = shuffled[: self._config.negatives]
+        return rows, weighed.with_pool(pool)
 
-    def _edge_slots(self, draw: Draw, num_nodes: int) -> int:
-        """One for each positive, and twice the edges that chance alone would bring."""
-        topology, num_rows = self._topology, sum(map(len, draw.nodes))
-        mean_degree = len(topology.indices) / len(topology.reach)
-        by_chance = len(draw.anchors) * mean_degree * min(num_rows / num_nodes, 1)
-        return len(draw.positives) + round(2 * by_chance) + SPARE_EDGE_SLOTS
+    def sample_padded(
+        self,
+        anchors: Tensor,
+        degrees: Tensor,
+        total_degree: int,
+        nodes: range,
+        generator: torch.Generator,
+        replayer: Replayer,
+    ) -> tuple[Tensor, Pairs]:
+        """A padded batch. `degrees` are the anchors', as floats.
 
-    def draw(self, anchors: Tensor, nodes: range, generator: torch.Generator) -> Draw:
-        config = self._config
-        degree = self._topology.degree(anchors).double()
-        kept = torch.binomial(degree, torch.full_like(degree, 1 - config.mask_rate), generator)
-        positives = self._topology.random_neighbor(anchors.repeat(config.positives), generator)
-        short = config.negatives - len(anchors) - len(positives) if len(anchors) < len(nodes) else 0
+        Its random numbers are drawn here, so that the rest is a pure function and can be replayed.
+        """
+        num_positives, num_uniform = self._counts(len(anchors), len(nodes))
+        num_rows = len(anchors) + num_positives + num_uniform
+        slots = self._edge_slots(len(anchors), num_rows, len(nodes))
+        # The anchors' edges vary widely in number, so room for them grows in large steps.
+        room = rounded_up(max(total_degree, slots), digits=1)
+        sizes = num_positives, num_uniform, num_rows, room
+        kept, lots = self._kept(degrees, generator), random_lots(sum(sizes), generator)
+        return replayer.run(self._padded, anchors, kept, lots, sizes, slots, nodes)
+
+    def _padded(
+        self,
+        anchors: Tensor,
+        kept: Tensor,
+        lots: Tensor,
+        sizes: tuple[int, ...],
+        slots: int,
+        nodes: range,
+    ) -> tuple[Tensor, Pairs]:
+        positive_lots, uniform_lots, pool_lots, edge_lots = lots.split_with_sizes(sizes)
+        draw = self._draw(anchors, kept, positive_lots, nodes.start + uniform_lots % len(nodes))
+        find_edges = partial(self._topology.some_edges_into, slots=slots, lots=edge_lots)
+        rows, weighed = self.weigh(draw, len(nodes), find_edges)
+        pool = None
+        if len(rows) > self._config.negatives:
+            pool = pool_lots.topk(self._config.negatives, sorted=False).indices
+        return _rounded(rows, weighed.with_pool(pool))
+
+    def _counts(self, num_anchors: int, num_nodes: int) -> tuple[int, int]:
+        """How many positives and uniform nodes a batch draws."""
+        num_positives = num_anchors * self._config.positives
+        short = self._config.negatives - num_anchors - num_positives
         # A lone anchor has no other anchors to meet, so it needs at least one uniform node.
-        short = max(short, len(anchors) == 1)
-        uniform = torch.randint(
-            nodes.start, nodes.stop, (int(short),), generator=generator, device=anchors.device
-        )
+        return num_positives, max(short if num_anchors < num_nodes else 0, int(num_anchors == 1))
+
+    def _edge_slots(self, num_anchors: int, num_rows: int, num_nodes: int) -> int:
+        """One for each positive, and twice the edges that chance alone would bring."""
+        mean_degree = len(self._topology.indices) / self._topology.num_nodes
+        num_anchors, num_rows = rounded_up(num_anchors), rounded_up(num_rows)
+        by_chance = num_anchors * mean_degree * min(num_rows / num_nodes, 1)
+        return num_anchors * self._config.positives + round(2 * by_chance) + SPARE_EDGE_SLOTS
+
+    def _kept(self, degrees: Tensor, generator: torch.Generator) -> Tensor:
+        keep_rate = torch.full_like(degrees, 1 - self._config.mask_rate)
+        return torch.binomial(degrees, keep_rate, generator)
+
+    def _draw(self, anchors: Tensor, kept: Tensor, lots: Tensor, uniform: Tensor) -> Draw:
+        positives = self._topology.random_neighbor(anchors.repeat(self._config.positives), lots)
         return Draw(anchors, kept, positives, uniform)
 
     def weigh(
@@ -150,23 +193,29 @@ class WeighedRows(NamedTuple):
 
     def with_pool(self, pool_rows: Tensor | None) -> Pairs:
         """The pairs for a pool drawn uniformly from the rows, or for a pool of them all."""
-        num_rows = len(self.row_weight)
-        pool = torch.arange(num_rows, device=self.row_weight.device)
-        pool = pool if pool_rows is None else pool_rows
-        weight = torch.outer(self.anchor_weight, self.row_weight[pool] * (num_rows / len(pool)))
-        # An anchor never meets itself. One that is outside the pool rewrites column 0 unchanged.
-        column_of = pool.new_zeros(num_rows).scatter_(
-            0, pool, torch.arange(len(pool), device=pool.device)
-        )
-        own = column_of[self.anchor_rows, None]
-        weight.scatter_(1, own, weight.gather(1, own) * (pool[own] != self.anchor_rows[:, None]))
+        member_weight = self.row_weight
+        if pool_rows is not None:
+            member_weight = member_weight[pool_rows] * (len(member_weight) / len(pool_rows))
         return Pairs(
             self.anchor_rows,
             self.anchor_share,
+            self.anchor_weight,
             pool_rows,
-            weight,
+            member_weight,
             self.edge_anchors,
             self.edge_rows,
             self.edge_positive_weight,
             self.edge_negative_weight,
         )
+
+
+def _rounded(rows: Tensor, pairs: Pairs) -> tuple[Tensor, Pairs]:
+    """The same batch with a few more rows and anchors, of weight 0, to reach common sizes."""
+
+    def padded(values: Tensor) -> Tensor:
+        return functional.pad(values, (0, rounded_up(len(values)) - len(values)))
+
+    fields = ["anchor_rows", "anchor_share", "anchor_weight"]
+    fields += ["member_weight"] if pairs.pool_rows is None else []
+    rows = torch.cat([rows, rows[-1:].expand(rounded_up(len(rows)) - len(rows))])
+    return rows, pairs._replace(**{name: padded(getattr(pairs, name)) for name in fields})

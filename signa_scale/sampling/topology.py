@@ -4,18 +4,26 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from signa_scale.batch import as_tensor, counts_to_pointers, ragged_range
 from signa_scale.files import chunks
 from signa_scale.graph import Structure
 
 SCAN_CHUNK = 1 << 19
+LOT_LIMIT = 1 << 62
 
 
-def random_below(limits: Tensor, generator: torch.Generator) -> Tensor:
-    """A uniform integer below each limit. Scaling a float would miss most of a hub's neighbours."""
-    return torch.randint(2**62, limits.shape, generator=generator, device=limits.device) % limits
+def random_lots(count: int, generator: torch.Generator) -> Tensor:
+    """Integers so large that `lot % limit` is uniform. A float would miss a hub's neighbours."""
+    return torch.randint(LOT_LIMIT, (count,), generator=generator, device=generator.device)
+
+
+def evenly_spaced(start: Tensor, turn: Tensor, count: Tensor, length: Tensor) -> Tensor:
+    """The `turn`-th of `count` places spread evenly round a list of this `length`.
+
+    From a uniform `start` each place has the same chance, and a hub costs no more than a leaf.
+    """
+    return (start + turn * length // count) % length
 
 
 def find_sorted(haystack: Tensor, needles: Tensor) -> tuple[Tensor, Tensor]:
@@ -32,13 +40,6 @@ class Edges(NamedTuple):
     weight: Tensor  # how many edges each one stands for
 
 
-class EdgeRoom(NamedTuple):
-    """What the host must know to find a batch's edges in tensors of a fixed size."""
-
-    total_degree: int  # of the sources
-    slots: int
-
-
 class Topology(NamedTuple):
     """A `Structure` as tensors."""
 
@@ -50,46 +51,37 @@ class Topology(NamedTuple):
     def of(cls, structure: Structure, device: torch.device) -> "Topology":
         return cls(*(as_tensor(getattr(structure, name)).to(device) for name in cls._fields))
 
+    @property
+    def num_nodes(self) -> int:
+        return len(self.reach)
+
     def degree(self, nodes: Tensor) -> Tensor:
         return self.indptr[nodes + 1] - self.indptr[nodes]
 
     def neighbor(self, nodes: Tensor, places: Tensor) -> Tensor:
         return self.indices[self.indptr[nodes] + places].long()
 
-    def random_neighbor(self, nodes: Tensor, generator: torch.Generator) -> Tensor:
-        """A uniform neighbour of each node, or the node itself if it has none."""
+    def neighbor_or_self(self, nodes: Tensor, places: Tensor, exists: Tensor) -> Tensor:
         if len(self.indices) == 0:
-            return nodes
+            return nodes.expand_as(places)
+        return torch.where(exists, self.indices[(self.indptr[nodes] + places) * exists], nodes)
+
+    def random_neighbor(self, nodes: Tensor, lots: Tensor) -> Tensor:
+        """A uniform neighbour of each node, or the node itself if it has none."""
         degree = self.degree(nodes)
-        entries = (self.indptr[nodes] + random_below(degree.clamp(min=1), generator)) * (degree > 0)
-        return torch.where(degree > 0, self.indices[entries], nodes)
+        return self.neighbor_or_self(nodes, lots % degree.clamp(min=1), degree > 0)
 
     def sample_neighbors(
         self, nodes: Tensor, fanout: int, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        """Up to `fanout` distinct neighbours of each node (all for -1), as (owner's place, id).
-
-        They are evenly spaced round the node's list from a random start, so each has the same
-        chance, and a hub costs no more than any other node.
-        """
+        """Up to `fanout` distinct neighbours of each node (all for -1), as (owner's place, id)."""
         degree = self.degree(nodes)
         count = degree if fanout < 0 else degree.clamp(max=fanout)
         owner, place = ragged_range(counts_to_pointers(count))
         if fanout >= 0:
-            start = random_below(degree.clamp(min=1), generator)
-            length = degree[owner]
-            place = (start[owner] + place * length // count[owner]) % length
+            start = random_lots(len(nodes), generator) % degree.clamp(min=1)
+            place = evenly_spaced(start[owner], place, count[owner], degree[owner])
         return owner, self.neighbor(nodes[owner], place)
-
-    def _scan(
-        self, sources: Tensor, pointers: Tensor, targets: Tensor, chunk: slice
-    ) -> tuple[Tensor, Tensor]:
-        """A stretch of the sources' edges, as places [2, n], and which of them end in `targets`."""
-        counts = pointers.clamp(chunk.start, chunk.stop).diff()
-        owner = torch.repeat_interleave(counts, output_size=chunk.stop - chunk.start)
-        place = torch.arange(chunk.start, chunk.stop, device=owner.device) - pointers[owner]
-        target, present = find_sorted(targets, self.neighbor(sources[owner], place))
-        return torch.stack([owner, target]), present
 
     def edges_into(self, sources: Tensor, targets: Tensor) -> Edges:
         """Every edge from `sources` to the sorted `targets`."""
@@ -97,23 +89,26 @@ class Topology(NamedTuple):
         found = [sources.new_empty(2, 0)]
         # In chunks, so that memory does not depend on the degrees.
         for chunk in chunks(int(pointers[-1]), SCAN_CHUNK):
-            edges, present = self._scan(sources, pointers, targets, chunk)
-            found.append(edges[:, present])
+            owner = torch.repeat_interleave(pointers.clamp(chunk.start, chunk.stop).diff())
+            place = torch.arange(chunk.start, chunk.stop, device=owner.device) - pointers[owner]
+            target, present = find_sorted(targets, self.neighbor(sources[owner], place))
+            found.append(torch.stack([owner, target])[:, present])
         source, target = torch.cat(found, dim=1)
         return Edges(source, target, torch.ones_like(source, dtype=torch.float64))
 
-    def some_edges_into(
-        self, sources: Tensor, targets: Tensor, room: EdgeRoom, generator: torch.Generator
-    ) -> Edges:
-        """Exactly `room.slots` of those edges, without reading anything back from the device.
+    def some_edges_into(self, sources: Tensor, targets: Tensor, slots: int, lots: Tensor) -> Edges:
+        """Exactly `slots` of those edges, without reading anything back from the device.
 
         Spare slots have weight 0. If slots are short, they hold a uniform subset, weighted up.
+        There must be at least as many `lots` as slots, and as the sources have edges.
         """
         pointers = counts_to_pointers(self.degree(sources))
-        edges, present = self._scan(sources, pointers, targets, slice(0, room.total_degree))
-        spare = 0, max(room.slots - room.total_degree, 0)
-        edges, present = functional.pad(edges, spare), functional.pad(present.double(), spare)
-        lots = torch.empty_like(present).uniform_(generator=generator)
-        chosen = (present + lots).topk(room.slots, sorted=False).indices
-        source, target = edges[:, chosen]
-        return Edges(source, target, present[chosen] * (present.sum() / room.slots).clamp(min=1))
+        entry = torch.arange(len(lots), device=lots.device)
+        owner = torch.searchsorted(pointers[1:-1], entry, right=True)
+        exists = entry < pointers[-1]
+        found = self.neighbor_or_self(sources[owner], entry - pointers[owner], exists)
+        target, present = find_sorted(targets, found)
+        present &= exists
+        chosen = (lots + LOT_LIMIT * present).topk(slots, sorted=False).indices
+        stands_for = (present.sum().double() / slots).clamp(min=1)
+        return Edges(owner[chosen], target[chosen], present[chosen] * stands_for)

@@ -43,8 +43,8 @@ def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) 
 def batches_of(
     plan: Plan, loader: BatchLoader, graph: Graph, runtime: Runtime
 ) -> Generator[tuple[Step, Batch], None, None]:
-    depth = _prefetch_depth(graph, runtime)
-    return loaded_ahead(plan, lambda step: loader.load(step.span), depth, runtime.device)
+    depth = 0 if loader.never_waits else _prefetch_depth(graph, runtime)
+    return loaded_ahead(plan, lambda step: loader.begin(step.span), depth, runtime.device)
 
 
 def build_model(graph: Graph, config: Config, loader: BatchLoader, runtime: Runtime) -> Signa:

@@ -2,7 +2,8 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -11,13 +12,14 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from signa_scale.batch import Batch
-from signa_scale.config import Config, TrainConfig
+from signa_scale.config import Config, LossConfig, TrainConfig
+from signa_scale.devices import require_compiler
 from signa_scale.nn.loss import contrastive_loss
 from signa_scale.nn.model import Signa
 from signa_scale.permutation import derive_seed
+from signa_scale.replay import Replayer
 from signa_scale.runtime import Runtime
 from signa_scale.training.plan import Step
-from signa_scale.training.replay import Replayer
 
 
 class Learner:
@@ -31,48 +33,65 @@ class Learner:
         self._needs_rehearsal = runtime.is_distributed
         if runtime.is_distributed:
             self._forward = _replicated(model)
-        self._loss = self._summed_loss
-        self._replayer: Replayer | None = None
-        if runtime.device.type == "cuda" and config.model.encoder == "mlp":
-            self.accelerate(config.train.accelerate)
-
-    def accelerate(self, how: str) -> None:
-        if how == "compile":
-            self._loss = torch.compile(self._summed_loss)
-        elif how == "cuda_graphs" and not self._runtime.is_distributed:
-            self._replayer = Replayer(self._backward, self.model.parameters())
+        accelerate = config.train.accelerate if runtime.device.type == "cuda" else "none"
+        self._loss_of_common_shapes = _summed_loss
+        if accelerate == "compile" and config.model.encoder == "mlp":
+            require_compiler(runtime.device)
+            self._loss_of_common_shapes = torch.compile(_summed_loss, dynamic=False)
+        # DDP exchanges gradients from hooks in Python, which a recording would skip.
+        self._replayer = Replayer(
+            runtime.device, is_enabled=accelerate != "none" and not runtime.is_distributed
+        )
 
     def train_step(self, step: Step, batch: Batch) -> Tensor:
         """Update the weights. Returns this rank's summed loss, still on the device."""
+        seed = derive_seed(self._config.train.seed, "dropout", step.span.position)
         if self._needs_rehearsal:
             # DDP regroups its gradients after its first pass, which changes the order of sums.
             # Without a rehearsal, the first step after a resume would round differently.
-            self._backward(batch, step.loss_weight)
+            with self.model.encoder.seeded_dropout(seed):
+                self._backward(batch, step.loss_weight)
             self._needs_rehearsal = False
-        backward: Callable[[float], Tensor] = partial(self._backward, batch)
-        if self._replayer is not None and isinstance(batch.x, Tensor):
-            backward = self._replayer.prepare(batch)
-        self.model.encoder.seed_dropout(
-            derive_seed(self._config.train.seed, "dropout", step.span.position)
-        )
-        loss = backward(step.loss_weight)
+        with self.model.encoder.seeded_dropout(seed):
+            if batch.has_common_shapes:
+                # A recording would keep a Python number as it first was, so these are tensors.
+                weight, lr = (
+                    torch.full((), number, device=self._runtime.device)
+                    for number in (step.loss_weight, step.lr)
+                )
+                undone = partial(self._undone, seed)
+                loss = self._replayer.run(self._update, batch, weight, lr, undone=undone)
+            else:
+                loss = self._update(batch, step.loss_weight, step.lr)
+        return torch.zeros_like(loss) if step.is_idle else loss
+
+    def _update(self, batch: Batch, weight: Tensor | float, lr: Tensor | float) -> Tensor:
+        loss = self._backward(batch, weight)
+        is_recording = loss.is_cuda and torch.cuda.is_current_stream_capturing()
         for group in self._optimizer.param_groups:
-            group["lr"] = step.lr * group["lr_scale"]
+            group.update(lr=lr * group["lr_scale"], capturable=is_recording)
         self.loss_scaler.step(self._optimizer)
         self.loss_scaler.update()
-        return loss * (not step.is_idle)
-
-    def _summed_loss(self, batch: Batch) -> Tensor:
-        z = self._forward(batch.x, batch.blocks)
-        return contrastive_loss(z, batch.pairs, self._config.loss)
+        return loss
 
     def _backward(self, batch: Batch, weight: Tensor | float) -> Tensor:
+        summed_loss = self._loss_of_common_shapes if batch.has_common_shapes else _summed_loss
         self._optimizer.zero_grad()
         with self._runtime.fast_products():
             with self._runtime.autocast():
-                loss = self._loss(batch)
+                loss = summed_loss(self._forward, batch, self._config.loss)
             self.loss_scaler.scale(loss * weight).backward()
         return loss.detach()
+
+    @contextmanager
+    def _undone(self, seed: int) -> Iterator[None]:
+        """Takes back the updates made inside, and the random numbers that they drew."""
+        tensors, loss_scaler = list(self.tensors().values()), self.loss_scaler.state_dict()
+        saved = [tensor.clone() for tensor in tensors]
+        with self.model.encoder.seeded_dropout(seed):
+            yield
+        torch._foreach_copy_(tensors, saved)
+        self.loss_scaler.load_state_dict(loss_scaler)
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {f"model.{name}": value for name, value in self.model.state_dict().items()}
@@ -91,6 +110,10 @@ class Learner:
         self._optimizer.load_state_dict(saved)
         if loss_scaler:
             self.loss_scaler.load_state_dict(loss_scaler)
+
+
+def _summed_loss(model: torch.nn.Module, batch: Batch, config: LossConfig) -> Tensor:
+    return contrastive_loss(model(batch.x, batch.blocks), batch.pairs, config)
 
 
 def _groups(model: Signa, config: TrainConfig) -> list[dict[str, Any]]:

@@ -20,7 +20,9 @@ from signa_scale.training.plan import Step
 from signa_scale.training.signals import StopRequest
 
 # Reading a loss makes the host wait for the GPU, so losses are read in groups there.
-GPU_STEPS_PER_REPORT = 20
+GPU_STEPS_PER_REPORT = 50
+# Unless train.checkpoint_every is set. A count of steps cannot suit both a CPU and a GPU.
+CHECKPOINT_SECONDS = 60.0
 
 
 class Trainer:
@@ -38,23 +40,23 @@ class Trainer:
         self._config, self._validate, self._logs = config, validate, logs
         self._saved_step = state.step
         self._steps_per_report = GPU_STEPS_PER_REPORT if runtime.device.type == "cuda" else 1
-        self._reported_at = 0.0
+        self._reported_at = self._saved_at = 0.0
 
     def train(self, batches: Iterable[tuple[Step, Batch]], last_step: int) -> None:
         pending: list[tuple[Step, Tensor]] = []
-        self._reported_at = time.perf_counter()
+        self._reported_at = self._saved_at = time.perf_counter()
         with StopRequest() as stop, Bar("Training", last_step, self._state.step) as bar:
             for step, batch in batches:
                 pending.append((step, self._learner.train_step(step, batch)))
                 finished = step.number == last_step
                 every = self._config.validate_every
                 validates = every is not None and (finished or step.number % every == 0)
-                is_due = finished or validates or step.number % self._config.checkpoint_every == 0
-                if not is_due and len(pending) < self._steps_per_report:
-                    continue
-                stopping = self._report(pending, validates, stop, bar)
-                pending.clear()
-                if is_due or stopping:
+                stopping, is_due = self._vote(stop.signal_number != 0, self._is_due(step))
+                saves = finished or validates or is_due or stopping
+                if saves or len(pending) == self._steps_per_report:
+                    self._report(pending, validates, bar)
+                    pending.clear()
+                if saves:
                     self._checkpoint(finished)
                 if stopping:
                     raise Interrupted(
@@ -63,13 +65,18 @@ class Trainer:
                         stop.signal_number or signal.SIGTERM,
                     )
 
-    def _report(
-        self, pending: list[tuple[Step, Tensor]], validates: bool, stop: StopRequest, bar: Bar
-    ) -> bool:
-        """Log the pending steps. Returns whether any rank has been asked to stop."""
-        losses = torch.stack([loss for _, loss in pending]).cpu()
-        shared = torch.cat([losses, torch.tensor([float(stop.signal_number)])])
-        *totals, stop_votes = self._runtime.sum(shared).tolist()
+    def _is_due(self, step: Step) -> bool:
+        if (every := self._config.checkpoint_every) is not None:
+            return step.number % every == 0
+        return time.perf_counter() - self._saved_at >= CHECKPOINT_SECONDS
+
+    def _vote(self, *wishes: bool) -> list[bool]:
+        """For each wish, whether any rank has it. The votes never touch the GPU."""
+        return [votes > 0 for votes in self._runtime.sum(torch.tensor(wishes).int()).tolist()]
+
+    def _report(self, pending: list[tuple[Step, Tensor]], validates: bool, bar: Bar) -> None:
+        """Log the pending steps."""
+        totals = self._runtime.sum(torch.stack([loss for _, loss in pending]).cpu()).tolist()
         now, state, records = time.perf_counter(), self._state, []
         seconds, self._reported_at = (now - self._reported_at) / len(pending), now
         for (step, _), total in zip(pending, totals, strict=True):
@@ -96,7 +103,6 @@ class Trainer:
         for log in self._logs:
             log(records)
         bar.update(state.step, f"loss {state.loss:.4f}  {speed:,.0f} anchors/s")
-        return bool(stop_votes)
 
     def _checkpoint(self, finished: bool) -> None:
         state, tensors = self._state, self._learner.tensors()
@@ -104,7 +110,7 @@ class Trainer:
             raise self._diverged("weights are", state.step)
         state.finished, state.loss_scaler = finished, self._learner.loss_scaler.state_dict()
         self._runtime.lead(lambda: self._run.save_checkpoint(tensors, state))
-        self._saved_step = state.step
+        self._saved_step, self._saved_at = state.step, time.perf_counter()
 
     def _diverged(self, subject: str, step: int) -> SignaError:
         kept = f"The checkpoint of step {self._saved_step:,} is kept." if self._saved_step else ""
