@@ -16,7 +16,7 @@ from signa_scale import Config, Graph
 from signa_scale.batch import feature_tensors, select_rows
 from signa_scale.config import ModelConfig
 from signa_scale.graph import Role
-from signa_scale.nn.model import RRELU_SLOPE
+from signa_scale.nn.encoder import RRELU_SLOPE
 from signa_scale.nn.scaling import FeatureScaler
 from signa_scale.runtime import Runtime
 

@@ -19,7 +19,8 @@ import signa_scale as signa
 from benchmarks.common import heading, side_by_side
 from benchmarks.dense import in_memory
 from signa_scale.inference import Embedder
-from signa_scale.nn.model import Encoder, Signa
+from signa_scale.nn.encoder import Encoder
+from signa_scale.nn.model import Signa
 from signa_scale.runtime import Runtime
 
 # Nodes, edges, features and the model's width.

@@ -123,9 +123,11 @@ def select_rows(x: Features, rows: Tensor) -> Features:
 class Pairs(NamedTuple):
     """Which of a batch's R encoded rows are compared, and with what weights.
 
-    There are B anchors, Q pool members and M edges from an anchor to any row.
+    There are B anchors, Q pool members and M edges from an anchor to any row. docs/method.md
+    derives the weights.
     """
 
+    num_rows: int  # R
     anchor_rows: Tensor  # [B]
     anchor_share: Tensor  # [B], the total weight of each anchor's positives in equation 12
     anchor_weight: Tensor  # [B], each anchor's factor in `pool_weight`
@@ -135,6 +137,9 @@ class Pairs(NamedTuple):
     edge_rows: Tensor  # [M]
     edge_positive_weight: Tensor  # [M]
     edge_negative_weight: Tensor  # [M], added to whatever the pool gives that pair
+    # A loss is its sum over the anchors times this. The trainer keeps 1 and takes the mean itself,
+    # because a CUDA graph would keep the number that it was recorded with.
+    scale: float = 1.0
 
     @property
     def pool_weight(self) -> Tensor:

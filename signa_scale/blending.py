@@ -9,8 +9,9 @@ from signa_scale.batch import as_tensor
 from signa_scale.config import EmbedConfig
 from signa_scale.files import map_array
 from signa_scale.graph import Graph
+from signa_scale.propagation import Stage
 from signa_scale.runtime import Runtime
-from signa_scale.streaming import NodeStream, Stage
+from signa_scale.streaming import NodeStream
 
 
 def blend(source: Path, out: Path, graph: Graph, config: EmbedConfig, runtime: Runtime) -> None:

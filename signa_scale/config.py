@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from signa_scale import registry
 from signa_scale.errors import SignaError, suggestion
 from signa_scale.files import PathLike
 
@@ -16,12 +17,21 @@ Count = Annotated[int, Field(ge=1)]
 Scaling = Literal["none", "l1", "l2", "rms", "standard", "robust"]
 
 
+def _one_of(table: Mapping[str, str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in table:
+            raise ValueError(f"use {' or '.join(table)}")
+        return name
+
+    return AfterValidator(check)
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class ModelConfig(Section):
-    encoder: Literal["mlp", "gconv"] = "mlp"
+    encoder: Annotated[str, _one_of(registry.ENCODERS)] = "mlp"
     dim: Count = 512
     expansion: float = Field(default=1.0, gt=0)
     activation: Literal["prelu", "relu", "rrelu"] = "prelu"
@@ -51,7 +61,7 @@ class FeaturesConfig(Section):
 
 
 class LossConfig(Section):
-    estimator: Literal["norm_jsd", "jsd", "infonce"] = "norm_jsd"
+    estimator: Annotated[str, _one_of(registry.LOSSES)] = "norm_jsd"
     temperature: float = Field(default=0.5, ge=0.02)
 
 

@@ -57,7 +57,9 @@ def _unusable(cards: list[Card]) -> SignaError:
 
 def _cpu_has_bf16() -> bool:
     """Zen 4, Sapphire Rapids and later multiply bf16 at least twice as fast as fp32."""
-    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    # The check is private to torch. If a release drops it, fp32 is slower but still right.
+    is_supported = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    return bool(torch.backends.mkldnn.is_available() and is_supported())
 
 
 def choose_precision(setting: str, device: torch.device) -> str:

@@ -1,8 +1,4 @@
-"""Embedding every node, a chunk at a time, straight to disk.
-
-GConv goes layer by layer with every neighbour. What a layer sums over neighbours, its "messages",
-is computed first, at the narrower of that layer's two widths.
-"""
+"""Embedding every node, a chunk at a time, so that memory does not grow with the graph."""
 
 from pathlib import Path
 
@@ -13,10 +9,12 @@ from signa_scale.blending import blend
 from signa_scale.config import Config
 from signa_scale.files import FLOAT_TYPES
 from signa_scale.graph import Graph
-from signa_scale.nn.model import Encoder, Linear, Signa
+from signa_scale.nn.encoder import Encoder, encoder_class
+from signa_scale.nn.model import Signa
+from signa_scale.propagation import Stage
 from signa_scale.run import Run
 from signa_scale.runtime import Runtime
-from signa_scale.streaming import NodeStream, Stage
+from signa_scale.streaming import NodeStream
 from signa_scale.transfer import send_rows
 
 
@@ -42,10 +40,8 @@ def ensure_embeddings(
 
 
 def _message_widths(graph: Graph, config: Config) -> list[int]:
-    if config.model.encoder == "mlp":
-        return []
-    hidden, is_sparse = config.model.hidden, graph.manifest.feature_layout == "sparse"
-    return [hidden if is_sparse else min(graph.num_features, hidden), min(hidden, config.model.dim)]
+    is_sparse = graph.manifest.feature_layout == "sparse"
+    return encoder_class(config.model).message_widths(config.model, graph.num_features, is_sparse)
 
 
 def disk_needed(graph: Graph, config: Config, num_rows: int) -> int:
@@ -67,10 +63,8 @@ class Embedder:
         stream = NodeStream(graph, config.embed.batch_size, self._runtime, out)
 
         def layers() -> Stage:
-            stage: Stage = self._mlp if config.model.encoder == "mlp" else self._scaled_features
-            for layer, width in enumerate(_message_widths(graph, config)):
-                stage = self._convolve(stream, layer, stage, width)
-            return stage
+            widths = _message_widths(graph, config)
+            return self._encoder.streamed(self._feature_rows, stream.propagate, widths)
 
         num_rows = graph.manifest.num_labelled if labelled_only else graph.num_nodes
         needed = disk_needed(graph, config, num_rows)
@@ -78,26 +72,5 @@ class Embedder:
             "Embedding", layers, config.model.dim, config.embed.dtype, needed, labelled_only
         )
 
-    def _mlp(self, _: slice, nodes: Tensor) -> Features:
-        embeddings: Tensor = self._encoder(send_rows(self._features, nodes, self._device))
-        return embeddings
-
-    def _scaled_features(self, _: slice, nodes: Tensor) -> Features:
-        scaled: Features = self._encoder.scaler(send_rows(self._features, nodes, self._device))
-        return scaled
-
-    def _convolve(self, stream: NodeStream, layer: int, inputs: Stage, width: int) -> Stage:
-        linear = self._encoder.linears[layer]
-        assert isinstance(linear, Linear)
-        maps_first = width == linear.weight.shape[1]
-        sums = stream.propagate(
-            f"Layer {layer + 1}",
-            width,
-            (lambda *chunk: linear.multiply(inputs(*chunk))) if maps_first else inputs,
-        )
-
-        def outputs(rows: slice, nodes: Tensor) -> Tensor:
-            h = sums(rows, nodes)
-            return self._encoder.activate(layer, h.add_(linear.bias) if maps_first else linear(h))
-
-        return outputs
+    def _feature_rows(self, _: slice, nodes: Tensor) -> Features:
+        return send_rows(self._features, nodes, self._device)

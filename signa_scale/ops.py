@@ -82,20 +82,30 @@ def sum_rows(table: Tensor, indptr: Tensor, indices: Tensor, weights: Tensor | N
 
 
 class _SparseProduct(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, matrix: SparseRows, dense: Tensor) -> Tensor:
-        ctx.matrix = matrix
-        return sum_rows(dense.detach(), matrix.indptr, matrix.indices, matrix.values)
+    """The matrix's values are passed apart as well, since autograd does not look inside tuples."""
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
-        matrix = ctx.matrix.transposed()
-        return None, sum_rows(grad.contiguous(), matrix.indptr, matrix.indices, matrix.values)
+    def forward(ctx: Any, matrix: SparseRows, values: Tensor, dense: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        ctx.save_for_backward(dense if values.requires_grad else None)
+        return sum_rows(dense.detach(), matrix.indptr, matrix.indices, values.detach())
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
+        matrix, (dense,) = ctx.matrix, ctx.saved_tensors
+        _, needs_values, needs_dense = ctx.needs_input_grad
+        grad_values = grad_dense = None
+        if needs_values:
+            grad_values = (grad[matrix.entry_rows()] * dense[matrix.indices]).sum(1)
+        if needs_dense:
+            indptr, indices, values, _ = matrix.transposed()
+            grad_dense = sum_rows(grad.contiguous(), indptr, indices, values)
+        return None, grad_values, grad_dense
 
 
 def sparse_product(matrix: SparseRows, dense: Tensor) -> Tensor:
     """`matrix @ dense`, in the matrix's precision: half precision cannot sum a hub's neighbours."""
-    product: Tensor = _SparseProduct.apply(matrix, dense.to(matrix.values.dtype))
+    product: Tensor = _SparseProduct.apply(matrix, matrix.values, dense.to(matrix.values.dtype))
     return product
 
 

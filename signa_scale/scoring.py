@@ -16,7 +16,7 @@ from signa_scale.evaluation.splits import Rows, Split
 from signa_scale.files import Array, map_array, scratch, write_json
 from signa_scale.graph import Graph
 from signa_scale.inference import Embedder, ensure_embeddings, load_encoder
-from signa_scale.nn.model import Encoder
+from signa_scale.nn.encoder import Encoder
 from signa_scale.nn.scaling import FeatureScaler
 from signa_scale.run import Run
 from signa_scale.runtime import Runtime, memory_advice

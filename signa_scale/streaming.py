@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from signa_scale import ops
-from signa_scale.batch import Features, as_tensor
+from signa_scale.batch import as_tensor
 from signa_scale.embeddings import RowFile
 from signa_scale.files import (
     FLOAT_TYPES,
@@ -23,11 +23,9 @@ from signa_scale.files import (
 )
 from signa_scale.graph import Graph
 from signa_scale.progress import track_rows
+from signa_scale.propagation import Stage, gcn_factor
 from signa_scale.runtime import Runtime, memory_advice
 from signa_scale.transfer import send
-
-# Computes something for a chunk of consecutive nodes, or only for the given nodes within it.
-Stage = Callable[[slice, Tensor], Features]
 
 
 class NodeStream:
@@ -68,7 +66,7 @@ class NodeStream:
 
     def _norm(self, nodes: Tensor) -> Tensor:
         degree = self._indptr[nodes + 1] - self._indptr[nodes]
-        return send((degree + 1).float().rsqrt()[:, None], self._runtime.device)
+        return send(gcn_factor(degree)[:, None], self._runtime.device)
 
     def propagate(self, title: str, width: int, inputs: Stage) -> Callable[[slice, Tensor], Tensor]:
         """The stage that multiplies `inputs` by equation 5's normalised adjacency.

@@ -14,7 +14,7 @@ import torch
 from graphs import CPU, cli, logged, same_weights, set_flags, store, tiny, wait_for_step
 
 import signa_scale as signa
-from signa_scale.nn.loss import norm_jsd
+from signa_scale.nn.losses.norm_jsd import norm_jsd
 from signa_scale.run import TrainingState
 from signa_scale.sampling.anchors import AnchorStream
 from signa_scale.training.job import build_loader, build_model

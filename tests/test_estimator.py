@@ -1,18 +1,19 @@
 """The sampled loss against a plain, dense equation 12."""
 
 import itertools
-import math
 from functools import partial
 
 import pytest
 import torch
 from graphs import adjacency, store, topology
+from references import dense_info_nce, dense_loss, every_draw
 
-from signa_scale.config import SamplerConfig
-from signa_scale.nn.loss import norm_jsd
+from signa_scale.config import LossConfig, SamplerConfig
+from signa_scale.nn.losses import build_loss
+from signa_scale.nn.losses.norm_jsd import norm_jsd
 from signa_scale.replay import Replayer
 from signa_scale.sampling.anchors import AnchorStream
-from signa_scale.sampling.pairs import Draw, PairSampler
+from signa_scale.sampling.pairs import PairSampler
 from signa_scale.sampling.topology import random_lots
 
 GRAPHS = {
@@ -28,42 +29,6 @@ def neighbor_lists(graph):
     return adjacency(graph.structure).tolil().rows.tolist()
 
 
-def dense_loss(z, neighbors, mask_rate):
-    """Equations 12 and 13, averaged over every possible mask."""
-    score = (torch.cosine_similarity(z[:, None], z[None], dim=2) + 1) / 2
-    total = 0 * z.sum()
-    for u, near in enumerate(neighbors):
-        for masked in itertools.product([False, True], repeat=len(near)):
-            chance = math.prod(mask_rate if m else 1 - mask_rate for m in masked)
-            kept = [v for v, m in zip(near, masked, strict=True) if not m]
-            negatives = [v for v in range(len(z)) if v != u and v not in kept]
-            loss = -(score[u, kept] + 1e-6).log().sum() / (len(kept) + 1)
-            if negatives:
-                loss = loss - (1 - score[u, negatives] + 1e-6).log().mean()
-            total = total + chance * loss
-    return total / len(z)
-
-
-def every_draw(neighbors, config, batch_size, num_uniform):
-    """Every outcome of `PairSampler.draw`, with its probability."""
-    nodes, keep = range(len(neighbors)), 1 - config.mask_rate
-    for anchors in itertools.combinations(nodes, batch_size):
-        degrees = [len(neighbors[u]) for u in anchors]
-        options = [neighbors[u] or [u] for u in anchors] * config.positives
-        outcomes = math.comb(len(nodes), batch_size) * math.prod(map(len, options))
-        for kept in itertools.product(*(range(d + 1) for d in degrees)):
-            chance = math.prod(
-                math.comb(d, k) * keep**k * (1 - keep) ** (d - k)
-                for d, k in zip(degrees, kept, strict=True)
-            )
-            uniforms = list(itertools.product(nodes, repeat=num_uniform))
-            for positives, uniform in itertools.product(itertools.product(*options), uniforms):
-                parts = (torch.tensor(p).long() for p in (anchors, kept, positives, uniform))
-                draw = Draw(*parts)
-                if chance:
-                    yield chance / outcomes / len(uniforms), draw._replace(kept=draw.kept.double())
-
-
 def embeddings(num_nodes):
     generator = torch.Generator().manual_seed(1)
     return torch.randn(num_nodes, 3, dtype=torch.float64, generator=generator, requires_grad=True)
@@ -74,7 +39,10 @@ def roomy_edges(graph, sources, targets):
     return topology(graph).some_edges_into(sources, targets, slots=12, lots=lots)
 
 
-def assert_unbiased(graph, config, batch_size, num_uniform=0, pool_size=None, padded=False):
+def assert_unbiased(
+    graph, config, batch_size, num_uniform=0, pool_size=None, padded=False, estimator="norm_jsd"
+):
+    estimate = build_loss(LossConfig(estimator=estimator))
     neighbors, z = neighbor_lists(graph), embeddings(graph.num_nodes)
     find_edges = partial(roomy_edges, graph) if padded else None
     sampler = PairSampler(topology(graph), config, torch.float64)
@@ -85,10 +53,10 @@ def assert_unbiased(graph, config, batch_size, num_uniform=0, pool_size=None, pa
         if pool_size and len(rows) > pool_size:
             pools = list(map(torch.tensor, itertools.combinations(range(len(rows)), pool_size)))
         for pool in pools:
-            loss = norm_jsd(z[rows], weighed.with_pool(pool)) / batch_size
+            loss = estimate(z[rows], weighed.with_pool(pool)) / batch_size
             expected = expected + chance / len(pools) * loss
         mass += chance
-    reference = dense_loss(z, neighbors, config.mask_rate)
+    reference = dense_loss(z, neighbors, config.mask_rate, estimator)
     assert mass == pytest.approx(1)
     # The store keeps `reach` in fp32, which sets the tolerance.
     torch.testing.assert_close(expected, reference, rtol=0, atol=2e-7)
@@ -121,6 +89,30 @@ def test_every_batch_shape_is_unbiased(tmp_path, positives, batch_size, num_unif
     graph = store(tmp_path / "g", 5, [(0, 1), (1, 2), (1, 3)])
     config = SamplerConfig(mask_rate=0.4, positives=positives)
     assert_unbiased(graph, config, batch_size, num_uniform, pool_size)
+
+
+@pytest.mark.parametrize("pool_size", [None, 2])
+@pytest.mark.parametrize("name", ["star", "isolated"])
+def test_plain_jsd_is_unbiased(tmp_path, name, pool_size):
+    graph = store(tmp_path / "g", *GRAPHS[name])
+    assert_unbiased(graph, SamplerConfig(), batch_size=2, pool_size=pool_size, estimator="jsd")
+
+
+@pytest.mark.parametrize("mask_rate", [0, 0.4])
+@pytest.mark.parametrize("name", ["star", "clique", "isolated"])
+def test_info_nce_on_a_whole_graph_has_the_dense_gradient(tmp_path, name, mask_rate):
+    graph, config = (
+        store(tmp_path / "g", *GRAPHS[name]),
+        SamplerConfig(mask_rate=mask_rate, positives=0),
+    )
+    neighbors, z = neighbor_lists(graph), embeddings(graph.num_nodes)
+    sampler = PairSampler(topology(graph), config, torch.float64)
+    rows, pairs = sampler.sample(torch.arange(len(z)), range(len(z)), torch.Generator())
+    loss = build_loss(LossConfig(estimator="infonce", temperature=0.2))(z[rows], pairs) / len(z)
+    reference = dense_info_nce(z, neighbors, mask_rate, 0.2)
+    torch.testing.assert_close(*(torch.autograd.grad(value, z)[0] for value in (loss, reference)))
+    if mask_rate == 0:
+        torch.testing.assert_close(loss, reference)
 
 
 @pytest.mark.parametrize("pool_size", [None, 3])

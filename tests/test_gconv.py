@@ -52,7 +52,7 @@ def whole_graph(encoder, graph):
 def test_full_fanout_training_equals_gcnconv(small, backend, batch_size):
     config = tiny(GCONV | {"sampler.fanout": -1, "sampler.backend": backend})
     encoder = random_encoder(small, config).train()
-    sampler = NeighborhoodSampler(topology(small), config.sampler)
+    sampler = NeighborhoodSampler(topology(small), config.sampler.fanout, config.sampler.backend)
     features = feature_tensors(small.features, small.num_features)
     order, outputs = torch.randperm(N, generator=torch.Generator().manual_seed(0)), []
     for seeds in order.split(batch_size):
@@ -77,7 +77,7 @@ def test_streamed_inference_equals_gcnconv(small, tmp_path, backend, batch_size,
 
 def test_degrees_are_the_graphs_not_the_samples(tmp_path, backend):
     graph = store(tmp_path / "g", 10, [(0, 1)] + [(1, leaf) for leaf in range(2, 10)])
-    sampler = NeighborhoodSampler(topology(graph), tiny({"sampler.backend": backend}).sampler)
+    sampler = NeighborhoodSampler(topology(graph), (3, 3), backend)
     _, (_, last) = sampler.sample(torch.tensor([0]), seed=0)
     assert last.values.sum().item() == pytest.approx(0.724, abs=1e-3)
 
@@ -87,7 +87,10 @@ def test_sampled_aggregation_is_unbiased(tmp_path, backend):
     edges = [(0, node) for node in range(1, 9)] + [(1, node) for node in range(9, 15)] + [(2, 3)]
     graph, seeds = store(tmp_path / "g", 15, edges), torch.tensor([0, 9])
     config = tiny({"sampler.backend": backend, "sampler.fanout": [3, 2]})
-    sampler, x = NeighborhoodSampler(topology(graph), config.sampler), dense_features(graph)
+    sampler, x = (
+        NeighborhoodSampler(topology(graph), config.sampler.fanout, config.sampler.backend),
+        dense_features(graph),
+    )
     draws = []
     for seed in range(600):
         n_id, (inner, outer) = sampler.sample(seeds, seed)

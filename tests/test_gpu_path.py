@@ -8,7 +8,7 @@ from graphs import CPU, adjacency, tiny, topology
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from signa_scale.batch import map_tensors, select_rows
-from signa_scale.nn.loss import contrastive_loss
+from signa_scale.nn.losses import build_loss
 from signa_scale.nn.model import Signa
 from signa_scale.replay import Replayer
 from signa_scale.run import TrainingState
@@ -63,7 +63,7 @@ def test_both_passes_run_on_tensors_that_have_no_values(
     loader, plan = padded(graph, config, tmp_path)
     batch = map_tensors(loader.load(next(iter(plan)).span), lambda tensor: tensor.to("meta"))
     model = Signa(graph.num_features, config).to("meta")
-    contrastive_loss(model(batch.x, batch.blocks), batch.pairs, config.loss).backward()
+    build_loss(config.loss)(model(batch.x, batch.blocks), batch.pairs).backward()
     assert all(parameter.grad.is_meta for parameter in model.parameters())
 
 
@@ -74,7 +74,10 @@ def test_padded_batches_have_so_few_shapes_that_each_is_recorded(graph, tmp_path
 
 def test_padded_neighborhoods_sum_to_the_full_convolution_on_average(graph):
     config, x = tiny({"model.encoder": "gconv"}), torch.tensor(graph.features)
-    sampler, generator = NeighborhoodSampler(topology(graph), config.sampler), torch.Generator()
+    sampler, generator = (
+        NeighborhoodSampler(topology(graph), config.sampler.fanout, config.sampler.backend),
+        torch.Generator(),
+    )
     seeds, sums = torch.tensor([0, 0, 4, 5, 5, 210]), []
     for _ in range(300):
         n_id, (inner, outer) = sampler.begin_padded(seeds, generator, Replayer(CPU.device))()
@@ -90,6 +93,8 @@ def test_repeated_seeds_get_the_same_full_convolution(graph):
     config = tiny({"model.encoder": "gconv", "sampler.fanout": -1})
     encoder, x = Signa(10, config).encoder.eval(), torch.tensor(graph.features)
     seeds = torch.tensor([0, 0, 4, 5, 5, 5, 210])
-    n_id, blocks = NeighborhoodSampler(topology(graph), config.sampler).sample(seeds, 0)
+    n_id, blocks = NeighborhoodSampler(
+        topology(graph), config.sampler.fanout, config.sampler.backend
+    ).sample(seeds, 0)
     whole = encoder(x, torch.tensor([*map(list, adjacency(graph.structure).nonzero())]))
     torch.testing.assert_close(encoder.encode(select_rows(x, n_id), blocks), whole[seeds])

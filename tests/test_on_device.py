@@ -13,7 +13,7 @@ from graphs import cli, logged, planted, set_flags, store, tiny
 import signa_scale as signa
 from signa_scale import ops
 from signa_scale.devices import DTYPES
-from signa_scale.nn.model import Linear
+from signa_scale.nn.model import Signa
 from signa_scale.run import TrainingState
 from signa_scale.runtime import Runtime
 from signa_scale.sampling.neighborhoods import NeighborhoodSampler
@@ -106,14 +106,16 @@ def test_a_hub_of_70000_neighbours_is_summed_in_half_precision(tmp_path, precisi
     hub = store(tmp_path / "hub", len(leaves) + 1, edges, np.ones((len(leaves) + 1, 8)))
     config = on_device({"model.encoder": "gconv", "features.scaling": "none"} | WHOLE_GRAPH)
     runtime = Runtime.start(DEVICE, precision)
-    sampler = NeighborhoodSampler(Topology.of(hub.structure, runtime.device), config.sampler)
+    sampler = NeighborhoodSampler(
+        Topology.of(hub.structure, runtime.device), config.sampler.fanout, config.sampler.backend
+    )
     n_id, (block, _) = sampler.sample(torch.zeros(1, dtype=torch.int64, device=DEVICE), seed=0)
-    layer = Linear(8, 8, torch.Generator()).to(runtime.device)
-    layer.weight.data.copy_(torch.eye(8))
+    encoder = Signa(8, config).encoder.to(runtime.device)
+    encoder.linear(0).weight.data.fill_(1 / 8)
     with runtime.autocast():
         x = torch.ones(len(n_id), 8, device=DEVICE, dtype=DTYPES[runtime.precision])
-        total = layer(x, block)[0].float().tolist()
-    assert total == pytest.approx([70_000 / (2 * 70_001) ** 0.5] * 8, rel=0.005)
+        total = encoder.transform(0, x, [block])[0].float().tolist()
+    assert total == pytest.approx([70_000 / (2 * 70_001) ** 0.5] * len(total), rel=0.005)
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)

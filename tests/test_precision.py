@@ -8,7 +8,7 @@ from graphs import logged, store, tiny, topology
 import signa_scale as signa
 from signa_scale import devices, torch_build
 from signa_scale.batch import as_tensor
-from signa_scale.nn.loss import norm_jsd
+from signa_scale.nn.losses.norm_jsd import norm_jsd
 from signa_scale.nn.model import Signa
 from signa_scale.sampling.neighborhoods import NeighborhoodSampler
 from signa_scale.sampling.pairs import PairSampler
@@ -50,7 +50,9 @@ def star(tmp_path_factory):
 def test_a_star_with_70000_leaves_stays_finite_and_close_to_fp32(star, dtype, fanout):
     config = tiny({"model.dropout": 0, "features.scaling": "none", "sampler.fanout": fanout})
     rows, pairs = sample_pairs(star, [0, 5, 9])
-    n_id, blocks = NeighborhoodSampler(topology(star), config.sampler).sample(rows, seed=0)
+    n_id, blocks = NeighborhoodSampler(
+        topology(star), config.sampler.fanout, config.sampler.backend
+    ).sample(rows, seed=0)
     model, x = Signa(6, config), as_tensor(star.features)[n_id]
     with torch.autocast("cpu", dtype):
         z = model(x, blocks)

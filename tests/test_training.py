@@ -6,6 +6,7 @@ from graphs import dense_features, logged, planted, planted_arrays, same_weights
 import signa_scale as signa
 from signa_scale import SignaError
 from signa_scale.inference import load_encoder
+from signa_scale.nn.losses.norm_jsd import norm_jsd
 from signa_scale.nn.model import Signa
 from signa_scale.training import learner
 
@@ -84,16 +85,16 @@ def test_the_log_has_every_step_of_every_epoch(graph, tmp_path):
 def test_a_non_finite_step_stops_the_run_and_keeps_the_last_checkpoint(
     graph, tmp_path, monkeypatch, poisoned
 ):
-    calls, real = [], learner.contrastive_loss
+    calls, real = [], norm_jsd
 
-    def failing(z, *rest):
+    def failing(z, pairs):
         calls.append(1)
         if len(calls) == 10 and poisoned == "gradient":
             z.register_hook(lambda grad: grad * torch.nan)
-        return real(z, *rest) * (torch.inf if len(calls) == 8 and poisoned == "loss" else 1)
+        return real(z, pairs) * (torch.inf if len(calls) == 8 and poisoned == "loss" else 1)
 
     config, run = tiny({"train.checkpoint_every": 5}), signa.Run(tmp_path / "run")
-    monkeypatch.setattr(learner, "contrastive_loss", failing)
+    monkeypatch.setattr(learner, "build_loss", lambda _: failing)
     with pytest.raises(SignaError, match=r"not finite at step (8|10).*step 5 is kept"):
         signa.train(graph, run, config)
     assert run.state().step == 5

@@ -29,6 +29,16 @@ class Span(NamedTuple):
         """The nodes of its graph."""
         return range(self.first_node, self.first_node + self.num_nodes)
 
+    def seed_for(self, purpose: str, seed: int) -> int:
+        """What makes a batch random depends only on the run's seed and its place in the stream."""
+        return derive_seed(seed, purpose, self.position)
+
+    def share(self, rank: int, num_ranks: int) -> "Span":
+        """One rank's part. With fewer anchors than ranks, some ranks repeat another's anchor."""
+        start, stop = (self.size * turn // num_ranks for turn in (rank, rank + 1))
+        size = max(stop - start, 1)
+        return self._replace(position=self.position + start, size=size, offset=self.offset + start)
+
 
 class AnchorStream:
     """The order of anchors depends on the seed only, not on the batch size or the rank count."""
@@ -71,6 +81,15 @@ class AnchorStream:
         later_graphs = self._sizes[self._order[place + 1 :]]
         in_this_epoch = self._num_batches(left) + self._num_batches(later_graphs)
         return in_this_epoch + later_epochs * self.batches_per_epoch
+
+    def scale_to_mean(self, span: Span) -> float:
+        """Turns a batch's sum into an estimate of the mean over all nodes.
+
+        With one graph this is 1 / size. With several, a graph counts by its number of nodes.
+        """
+        graphs_share_of_nodes = span.num_nodes / self.epoch_size
+        graphs_share_of_batches = self._num_batches(span.num_nodes) / self.batches_per_epoch
+        return graphs_share_of_nodes / graphs_share_of_batches / span.size
 
     def anchors(self, span: Span) -> Array:
         start, shuffled = self._shuffled

@@ -112,8 +112,8 @@ def _output(
 ) -> Any:
     return SamplerOutput(
         nodes,
-        torch.cat(sources),
-        torch.cat(targets),
+        torch.cat([nodes[:0], *sources]),
+        torch.cat([nodes[:0], *targets]),
         edge=None,
         num_sampled_nodes=num_nodes,
         num_sampled_edges=[len(hop) for hop in sources],

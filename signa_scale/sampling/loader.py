@@ -10,7 +10,6 @@ from signa_scale.batch import Batch, Features, Pairs, SparseRows, as_tensor, map
 from signa_scale.config import Config
 from signa_scale.files import Array, row_chunks
 from signa_scale.graph import Structure
-from signa_scale.permutation import derive_seed
 from signa_scale.replay import Replayer
 from signa_scale.runtime import Runtime
 from signa_scale.sampling.anchors import AnchorStream, Span
@@ -36,12 +35,13 @@ class BatchLoader:
         features: Features,
         config: Config,
         runtime: Runtime,
+        samples_neighbors: bool,
         store_rows: Array | None = None,
     ) -> None:
         self.stream = AnchorStream(structure.graph_ptr, config.train.batch_size, config.train.seed)
         self._seed, self._device = config.train.seed, runtime.device
         self._indptr, self._stored = structure.indptr, features
-        is_compiled = config.model.encoder == "gconv" and config.sampler.backend == "pyg"
+        is_compiled = samples_neighbors and config.sampler.backend == "pyg"
         self.sampling_device = runtime.home_for(sum(array.nbytes for array in structure))
         if is_compiled:
             self.sampling_device = torch.device("cpu")
@@ -53,11 +53,13 @@ class BatchLoader:
         self.features = _housed(features, runtime)
         self._pairs = PairSampler(topology, config.sampler)
         self._neighborhoods = None
-        if config.model.encoder == "gconv":
+        if samples_neighbors:
             # PyG takes a second to import, and the MLP has no use for it.
             from signa_scale.sampling.neighborhoods import NeighborhoodSampler
 
-            self._neighborhoods = NeighborhoodSampler(topology, config.sampler)
+            self._neighborhoods = NeighborhoodSampler(
+                topology, config.sampler.fanout, config.sampler.backend
+            )
         replays = config.train.accelerate != "none"
         self._pair_replayer = Replayer(self.sampling_device, replays)
         self._neighborhood_replayer = Replayer(self.sampling_device, replays)
@@ -104,7 +106,7 @@ class BatchLoader:
         return lambda: self._batch(*self._compact_neighborhood(seeds, span), pairs)
 
     def _generator(self, span: Span) -> torch.Generator:
-        seed = derive_seed(self._seed, "pairs", span.position)
+        seed = span.seed_for("pairs", self._seed)
         return torch.Generator(self.sampling_device).manual_seed(seed)
 
     def _load_compact(self, span: Span) -> Batch:
@@ -117,8 +119,7 @@ class BatchLoader:
     ) -> tuple[Tensor, tuple[SparseRows, ...]]:
         if self._neighborhoods is None:
             return seeds, ()
-        seed = derive_seed(self._seed, "neighbors", span.position)
-        return self._neighborhoods.sample(seeds, seed)
+        return self._neighborhoods.sample(seeds, span.seed_for("neighbors", self._seed))
 
     def _batch(
         self,

@@ -1,4 +1,4 @@
-"""Two-hop neighbourhoods for GConv, through PyG's `NeighborLoader`."""
+"""Neighbourhoods of a batch's seeds, sampled through PyG's `NeighborLoader`."""
 
 import importlib
 import warnings
@@ -13,8 +13,8 @@ from torch_geometric.loader import NeighborLoader
 from torch_geometric.sampler import NeighborSampler
 
 from signa_scale.batch import SparseRows, rounded_up
-from signa_scale.config import SamplerConfig
 from signa_scale.errors import SignaError
+from signa_scale.propagation import gcn_rows
 from signa_scale.replay import Replayer
 from signa_scale.sampling.hops import CompactSampler, PaddedSampler
 from signa_scale.sampling.topology import Topology, random_lots
@@ -68,31 +68,32 @@ def _first_hop(sample: Any, num_seeds: int) -> tuple[int, int]:
 
 
 class NeighborhoodSampler:
-    def __init__(self, topology: Topology, config: SamplerConfig) -> None:
-        self._topology, self._fanout = topology, config.fanout
-        self._compiled = None
-        if config.backend == "pyg":
-            self._compiled = _compiled_sampler(topology, config.fanout)
-        self.can_pad = all(0 < count <= MAX_PADDED_FANOUT for count in config.fanout)
+    def __init__(self, topology: Topology, fanout: tuple[int, ...], backend: str) -> None:
+        self._topology, self._fanout = topology, fanout
+        self._compiled = _compiled_sampler(topology, fanout) if backend == "pyg" else None
+        self.can_pad = all(0 < count <= MAX_PADDED_FANOUT for count in fanout)
         # Without an edge_index to replace, the loader would drop the sampled edges.
         edge_index = topology.indptr.new_empty(2, 0)
         self._placeholder = Data(edge_index=edge_index, num_nodes=topology.num_nodes)
 
-    def sample(self, seeds: Tensor, seed: int) -> Neighborhood:
-        """A compact neighbourhood. PyG's compiled samplers need distinct seeds."""
+    def subgraph(self, seeds: Tensor, seed: int) -> Data:
+        """`NeighborLoader`'s batch without features. PyG's own samplers need distinct seeds."""
         if self._compiled is None:
             generator = torch.Generator(seeds.device).manual_seed(seed)
             sampler = CompactSampler(self._topology, self._fanout, seeds, generator)
-            sample = self._load(sampler, torch.arange(len(seeds)))
-        else:
-            # They can only draw from torch's global generator.
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(seed)
-                sample = self._load(self._compiled, seeds)
+            return self._load(sampler, torch.arange(len(seeds)))
+        # They can only draw from torch's global generator.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            return self._load(self._compiled, seeds)
+
+    def sample(self, seeds: Tensor, seed: int) -> Neighborhood:
+        """The two blocks of a two-hop subgraph, without padding."""
+        sample = self.subgraph(seeds, seed)
         num_hidden, num_first_edges = _first_hop(sample, len(seeds))
         # oneDNN compiles and keeps a kernel for each shape, so a few empty rows round this one up.
         num_rows = num_hidden + -num_hidden % (1 << max(num_hidden.bit_length() - 6, 0))
-        inner = self._inner_block(sample, num_hidden, num_rows)
+        inner = self.gcn_block(sample, num_hidden, num_rows)
         # The seeds come first, so the last layer's block is the top of the first layer's.
         outer = inner.top_left(len(seeds), len(seeds) + num_first_edges, num_rows)
         return Neighborhood(sample.n_id, (inner, outer))
@@ -125,7 +126,7 @@ class NeighborhoodSampler:
     def _padded(self, seeds: Tensor, lots: Tensor) -> tuple[Tensor, SparseRows, Tensor]:
         sampler = PaddedSampler(self._topology, self._fanout, seeds, lots)
         sample = self._load(sampler, torch.arange(len(seeds)))
-        block = self._inner_block(sample, len(lots), len(lots))
+        block = self.gcn_block(sample, len(lots), len(lots))
         return sample.n_id, block, torch.stack(sample.num_sampled_nodes)
 
     def _load(self, sampler: Any, input_nodes: Tensor) -> Any:
@@ -140,19 +141,7 @@ class NeighborhoodSampler:
         )
         return loader(torch.arange(len(input_nodes)))
 
-    def _inner_block(self, sample: Any, num_hidden: int, num_rows: int) -> SparseRows:
-        """GCN weights from the whole graph's degrees, scaled up for the neighbours left out."""
-        source, target = sample.edge_index
-        # A sampled self-loop is padding.
-        is_real = (source != target).float()
-        degree = self._topology.degree(sample.n_id).float()
-        norm = (degree + 1).rsqrt()
-        sampled = torch.zeros_like(degree).index_add_(0, target, is_real).clamp_(min=1)
-        weight = norm[source] * (norm * degree / sampled)[target] * is_real
-        own = torch.arange(num_hidden, device=degree.device)
-        return SparseRows.from_entries(
-            torch.cat([own, target]),
-            torch.cat([own, source]),
-            torch.cat([norm[own].square(), weight]),
-            (num_rows, len(degree)),
-        )
+    def gcn_block(self, sample: Data, num_targets: int, num_rows: int) -> SparseRows:
+        """The rows of Â for a sample's first nodes, weighted by the whole graph's degrees."""
+        degree = self._topology.degree(sample.n_id)
+        return gcn_rows(sample.edge_index, degree, num_targets, num_rows)

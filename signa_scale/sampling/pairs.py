@@ -8,7 +8,7 @@ rows and spare edges at weight 0, so its shapes are known before a GPU has compu
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -197,6 +197,7 @@ class WeighedRows(NamedTuple):
         if pool_rows is not None:
             member_weight = member_weight[pool_rows] * (len(member_weight) / len(pool_rows))
         return Pairs(
+            len(self.row_weight),
             self.anchor_rows,
             self.anchor_share,
             self.anchor_weight,
@@ -218,4 +219,5 @@ def _rounded(rows: Tensor, pairs: Pairs) -> tuple[Tensor, Pairs]:
     fields = ["anchor_rows", "anchor_share", "anchor_weight"]
     fields += ["member_weight"] if pairs.pool_rows is None else []
     rows = torch.cat([rows, rows[-1:].expand(rounded_up(len(rows)) - len(rows))])
-    return rows, pairs._replace(**{name: padded(getattr(pairs, name)) for name in fields})
+    changes: dict[str, Any] = {name: padded(getattr(pairs, name)) for name in fields}
+    return rows, pairs._replace(num_rows=len(rows), **changes)

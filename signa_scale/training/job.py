@@ -16,7 +16,8 @@ from signa_scale.errors import SignaError
 from signa_scale.files import map_array, scratch_folder
 from signa_scale.graph import Graph, Structure
 from signa_scale.importing.structure import write_training_subgraph
-from signa_scale.nn.model import Encoder, Signa
+from signa_scale.nn.encoder import Encoder, encoder_class
+from signa_scale.nn.model import Signa
 from signa_scale.progress import say
 from signa_scale.run import Run, TrainingState
 from signa_scale.runtime import Runtime, memory_advice
@@ -37,7 +38,8 @@ def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) 
         runtime.lead(lambda: write_training_subgraph(graph, scratch))
         structure, store_rows = Structure.open(scratch), map_array(scratch / "nodes.npy")
     features = feature_tensors(graph.features, graph.num_features)
-    return BatchLoader(structure, features, config, runtime, store_rows)
+    uses_edges = encoder_class(config.model).uses_edges
+    return BatchLoader(structure, features, config, runtime, uses_edges, store_rows)
 
 
 def batches_of(
@@ -74,7 +76,7 @@ def train(
     """Train to the configured length. The caller holds the run's lock."""
     if config.train.tensorboard:
         require_tensorboard()
-    fanout = " or sampler.fanout" if config.model.encoder == "gconv" else ""
+    fanout = " or sampler.fanout" if encoder_class(config.model).uses_edges else ""
     with (
         runtime.leading(scratch_folder(run.scratch)),
         memory_advice(f"Lower train.batch_size{fanout}, or model.dim."),

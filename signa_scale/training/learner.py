@@ -12,11 +12,10 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from signa_scale.batch import Batch
-from signa_scale.config import Config, LossConfig, TrainConfig
+from signa_scale.config import Config, TrainConfig
 from signa_scale.devices import require_compiler
-from signa_scale.nn.loss import contrastive_loss
+from signa_scale.nn.losses import Loss, build_loss
 from signa_scale.nn.model import Signa
-from signa_scale.permutation import derive_seed
 from signa_scale.replay import Replayer
 from signa_scale.runtime import Runtime
 from signa_scale.training.plan import Step
@@ -34,8 +33,9 @@ class Learner:
         if runtime.is_distributed:
             self._forward = _replicated(model)
         accelerate = config.train.accelerate if runtime.device.type == "cuda" else "none"
+        self._loss = build_loss(config.loss)
         self._loss_of_common_shapes = _summed_loss
-        if accelerate == "compile" and config.model.encoder == "mlp":
+        if accelerate == "compile" and not model.encoder.uses_edges:
             require_compiler(runtime.device)
             self._loss_of_common_shapes = torch.compile(_summed_loss, dynamic=False)
         # DDP exchanges gradients from hooks in Python, which a recording would skip.
@@ -45,7 +45,7 @@ class Learner:
 
     def train_step(self, step: Step, batch: Batch) -> Tensor:
         """Update the weights. Returns this rank's summed loss, still on the device."""
-        seed = derive_seed(self._config.train.seed, "dropout", step.span.position)
+        seed = step.span.seed_for("dropout", self._config.train.seed)
         if self._needs_rehearsal:
             # DDP regroups its gradients after its first pass, which changes the order of sums.
             # Without a rehearsal, the first step after a resume would round differently.
@@ -79,7 +79,7 @@ class Learner:
         self._optimizer.zero_grad()
         with self._runtime.fast_products():
             with self._runtime.autocast():
-                loss = summed_loss(self._forward, batch, self._config.loss)
+                loss = summed_loss(self._forward, batch, self._loss)
             self.loss_scaler.scale(loss * weight).backward()
         return loss.detach()
 
@@ -112,8 +112,8 @@ class Learner:
             self.loss_scaler.load_state_dict(loss_scaler)
 
 
-def _summed_loss(model: torch.nn.Module, batch: Batch, config: LossConfig) -> Tensor:
-    return contrastive_loss(model(batch.x, batch.blocks), batch.pairs, config)
+def _summed_loss(model: torch.nn.Module, batch: Batch, loss: Loss) -> Tensor:
+    return loss(model(batch.x, batch.blocks), batch.pairs)
 
 
 def _groups(model: Signa, config: TrainConfig) -> list[dict[str, Any]]:
