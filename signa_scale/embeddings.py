@@ -1,6 +1,7 @@
 """A matrix on disk with one row for each node, which several processes fill in any order."""
 
 import math
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from signa_scale.errors import SignaError
 from signa_scale.files import Array, map_array, write_array_header
+from signa_scale.nfs import PATIENCE_SECONDS, is_there
 
 
 @dataclass(frozen=True)
@@ -53,17 +56,30 @@ class RowFile:
     path: Path
     dtype: np.dtype[Any]
     data_offset: int
+    is_shared: bool
 
     @classmethod
-    def create(cls, path: Path, shape: tuple[int, int], dtype: DTypeLike) -> "RowFile":
+    def create(
+        cls, path: Path, shape: tuple[int, int], dtype: DTypeLike, is_shared: bool = True
+    ) -> "RowFile":
+        """`is_shared` says that other processes, perhaps on other machines, will write rows too."""
         with path.open("wb") as file:
             write_array_header(file, shape, dtype)
             offset = file.tell()
             file.truncate(offset + math.prod(shape) * np.dtype(dtype).itemsize)
-        return cls(path, np.dtype(dtype), offset)
+        return cls(path, np.dtype(dtype), offset, is_shared)
 
     def write(self, first_row: int, rows: Array) -> None:
-        # Closing after each write is what makes it visible to other machines over NFS.
-        with self.path.open("r+b") as file:
-            file.seek(self.data_offset + first_row * rows.shape[1] * self.dtype.itemsize)
-            file.write(np.ascontiguousarray(rows, self.dtype).data)
+        if not is_there(self.path, PATIENCE_SECONDS):
+            raise SignaError(f"{self.path} must be on a file system that every machine shares.")
+        content = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data
+        position = self.data_offset + first_row * rows.shape[1] * self.dtype.itemsize
+        # An NFS client widens a buffered write to whole pages, which undoes another machine's
+        # rows in the same page. It sends a synchronous write as the bytes given.
+        descriptor = os.open(self.path, os.O_WRONLY | (os.O_DSYNC if self.is_shared else 0))
+        try:
+            written = 0
+            while written < len(content):
+                written += os.pwrite(descriptor, content[written:], position + written)
+        finally:
+            os.close(descriptor)

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from signa_scale.errors import SignaError
 from signa_scale.files import Array, atomic, require_space, row_chunks
 from signa_scale.graph import Graph
 from signa_scale.ids import NodeIds
+from signa_scale.ownership import check_id_list, is_id_list
 from signa_scale.progress import say, track_rows
 
 TABLE_SUFFIXES = (".parquet", ".csv")
@@ -26,11 +26,16 @@ BYTES_PER_CSV_VALUE = 12
 
 def write_table(path: Path, pieces: Iterable[dict[str, Any]]) -> None:
     """Each piece maps column names to arrays."""
+    with atomic(path) as partial:
+        _write_pieces(partial, pieces, path)
+
+
+def _write_pieces(partial: Path, pieces: Iterable[dict[str, Any]], path: Path) -> None:
     is_csv = path.suffix.lower() == ".csv"
     tables: Iterator[Any] = (pa.table(piece) for piece in pieces)
     tables = _as_text(tables, path) if is_csv else tables
     first = next(tables)
-    with atomic(path) as partial, partial.open("wb") as file:
+    with partial.open("wb") as file:
         if is_csv:
             writer = pyarrow.csv.CSVWriter(file, first.schema)
         else:
@@ -77,14 +82,24 @@ def export_embeddings(embeddings: Array, graph: Graph, path: Path) -> None:
 
 
 @contextmanager
-def ids_beside(matrix: Path, graph: Graph, overwrite: bool) -> Iterator[None]:
-    """Once `x.npy` is written, list its rows' ids in `x.ids.csv`, unless they are 0 to N - 1."""
+def ids_beside(
+    matrix: Path, graph: Graph, overwrite: bool, inputs: Iterable[Path]
+) -> Iterator[None]:
+    """While `x.npy` is written, list its rows' ids in `x.ids.csv`, unless they are 0 to N - 1."""
     ids, path = NodeIds(graph), matrix.with_suffix(".ids.csv")
-    if path.exists() and not overwrite:
-        raise SignaError(f"{path} already exists. Pass --overwrite to replace it.")
-    yield
-    path.unlink(missing_ok=True)
-    if ids.text is not None or graph.schema.kinds:
-        chunks = row_chunks(graph.num_nodes, 8)
-        write_table(path, (ids.columns(np.arange(rows.start, rows.stop)) for rows in chunks))
-        say(f"The ids of its rows are in {path}.")
+    has_ids = ids.text is not None or bool(graph.schema.kinds)
+    is_stale = not has_ids and is_id_list(path)
+    if has_ids or is_stale:
+        check_id_list(path, overwrite, inputs)
+    if not has_ids:
+        yield
+        if is_stale:
+            path.unlink()
+        return
+    chunks = row_chunks(graph.num_nodes, 8)
+    # The ids are complete before the matrix is replaced, so a full disk cannot part the two.
+    with atomic(path) as partial:
+        pieces = (ids.columns(np.arange(rows.start, rows.stop)) for rows in chunks)
+        _write_pieces(partial, pieces, path)
+        yield
+    say(f"The ids of its rows are in {path}.")

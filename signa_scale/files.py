@@ -1,18 +1,22 @@
 """Writing files so that a crash or a full disk never leaves one that passes for complete."""
 
+import gc
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
-import filelock
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from signa_scale.errors import DiskFull, SignaError
+from signa_scale.nfs import is_there, remove_tree
+from signa_scale.progress import say
 
 Array: TypeAlias = NDArray[Any]
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -31,16 +35,37 @@ def row_chunks(num_rows: int, width: int = 1) -> Iterator[slice]:
     return chunks(num_rows, max(1, CHUNK_VALUES // max(width, 1)))
 
 
+def cache_folder() -> Path:
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("SIGNA_CACHE") or user_cache / "signa-scale").expanduser()
+
+
 def hidden_sibling(path: Path, suffix: str) -> Path:
+    """A scratch name beside `path`. The word `signa` in it shows that whatever has it is ours."""
     path = path.absolute()
-    return path.with_name(f".{path.name}.{suffix}")
+    return path.with_name(f".{path.name}.signa.{suffix}")
 
 
 def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
+        remove_tree(path, hidden_sibling(path, "removed"))
     else:
         path.unlink(missing_ok=True)
+
+
+def clean_up(path: Path, failure: BaseException | None = None) -> None:
+    """Remove a scratch path. Failing to do so costs neither the result nor the error at hand."""
+    with suppress(OSError):
+        return remove(path)
+    # On NFS a file stays while it is mapped, and an error's frames or a cycle may hold the map.
+    while failure is not None:
+        traceback.clear_frames(failure.__traceback__)
+        failure = failure.__context__
+    gc.collect()
+    try:
+        return remove(path)
+    except OSError as error:
+        return say(f"Could not remove {path}: {error.strerror}. It is scratch, and can be deleted.")
 
 
 def synchronise(path: Path) -> None:
@@ -52,13 +77,21 @@ def synchronise(path: Path) -> None:
 
 
 @contextmanager
+def _removed_after(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except BaseException as failure:
+        clean_up(path, failure)
+        raise
+    clean_up(path)
+
+
+@contextmanager
 def scratch(path: Path) -> Iterator[Path]:
     """A path that is free on entry and on exit. Its fixed name lets a retry clear up a crash."""
     remove(path)
-    try:
+    with _removed_after(path):
         yield path
-    finally:
-        remove(path)
 
 
 @contextmanager
@@ -69,18 +102,57 @@ def scratch_folder(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a free path to make a file or flat folder at; on success it replaces `path`."""
+def temporary_folder() -> Iterator[Path]:
+    """Scratch space in TMPDIR, for a job that has no folder of its own to write in."""
+    with _removed_after(Path(tempfile.mkdtemp(prefix="signa-"))) as folder:
+        yield folder
+
+
+@contextmanager
+def atomic(path: Path, before_switch: Callable[[], None] = lambda: None) -> Iterator[Path]:
+    """Yield a free path to make a file or flat folder at; on success it replaces `path`.
+
+    It takes over the permissions of what it replaces. A symbolic link stays, and its target is
+    replaced. `before_switch` runs once the replacement is complete, and may refuse.
+    """
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with scratch(hidden_sibling(path, "partial")) as partial:
         yield partial
-        for written in [*partial.glob("*"), partial]:
+        for written in [*partial.glob("[!.]*"), partial]:
             synchronise(written)
-        with scratch(hidden_sibling(path, "replaced")) as replaced:
-            if partial.is_dir() and path.exists():
-                path.rename(replaced)
+            _copy_permissions(path / written.relative_to(partial), written)
+        before_switch()
+        if partial.is_dir() and path.exists():
+            _swap_folder(partial, path)
+        else:
             partial.replace(path)
             synchronise(path.parent)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    if not old.exists():
+        return
+    # Only root may give a file away, and some file systems have no permissions at all.
+    with suppress(OSError):
+        os.chown(new, -1, old.stat().st_gid)
+        os.chown(new, old.stat().st_uid, -1)
+    with suppress(OSError):
+        shutil.copymode(old, new)
+
+
+def _swap_folder(new: Path, path: Path) -> None:
+    replaced = hidden_sibling(path, "replaced")
+    remove(replaced)
+    try:
+        path.rename(replaced)
+        new.rename(path)
+    except BaseException:
+        if not path.exists():
+            replaced.rename(path)
+        raise
+    synchronise(path.parent)
+    clean_up(replaced)
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -103,24 +175,12 @@ def parse_versioned(text: str | bytes, path: Path, supported: int) -> dict[str, 
     return record
 
 
-@contextmanager
-def locked(lock_file: Path, busy: str | None = None) -> Iterator[None]:
-    """Hold a lock that dies with the process. Wait for it, or refuse with the message `busy`."""
-    lock_file.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        held = filelock.FileLock(lock_file).acquire(blocking=busy is None)
-    except filelock.Timeout:
-        raise SignaError(busy) from None
-    with held:
-        yield
-
-
 def format_bytes(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
 
 
 def require_space(path: Path, needed: int, purpose: str) -> None:
-    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    folder = next(folder for folder in path.resolve().parents if folder.exists())
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise DiskFull(
@@ -131,9 +191,11 @@ def require_space(path: Path, needed: int, purpose: str) -> None:
 
 def map_array(path: Path) -> Array:
     """Memory-map a `.npy` file read-only."""
+    if not is_there(path):
+        raise SignaError(f"{path} does not exist.")
     try:
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))
-    except (ValueError, FileNotFoundError) as error:
+    except ValueError as error:
         raise SignaError(f"{path} is not a complete .npy file: {error}") from error
 
 

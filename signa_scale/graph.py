@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from signa_scale.checksums import CHECKSUMS, Checksums, Digests, current_digests, fingerprint
 from signa_scale.errors import SignaError
 from signa_scale.files import (
     CHUNK_VALUES,
@@ -20,13 +21,18 @@ from signa_scale.files import (
     row_chunks,
     write_json,
 )
-from signa_scale.schema import Schema
+from signa_scale.nfs import is_there
+from signa_scale.schema import SCHEMA, Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "graph.json"
-ARRAYS = (
-    *("indptr", "indices", "reach", "graph_ptr", "labels", "splits"),
-    *("x", "x_indptr", "x_indices", "x_values", "id_offsets", "id_bytes"),
+STRUCTURE_FILES = ("indptr.npy", "indices.npy", "reach.npy", "graph_ptr.npy")
+FEATURE_FILES = {"dense": ("x.npy",), "sparse": ("x_indptr.npy", "x_indices.npy", "x_values.npy")}
+ID_FILES = ("id_offsets.npy", "id_bytes.npy")
+LABELS, SPLITS = "labels.npy", "splits.npy"
+ARRAY_FILES = (
+    *(*STRUCTURE_FILES, *FEATURE_FILES["dense"], *FEATURE_FILES["sparse"]),
+    *(*ID_FILES, LABELS, SPLITS),
 )
 UNLABELLED = -1
 MAX_NODES = 2**31 - 1
@@ -53,6 +59,23 @@ class Manifest(BaseModel, frozen=True):
     multilabel: bool
     num_splits: int
     inductive: bool
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        file = folder / MANIFEST
+        if not (is_there(file) and file.is_file()):
+            raise SignaError(f"{folder} is not a graph store. Make one with `signa-scale import`.")
+        try:
+            return cls(**parse_versioned(file.read_bytes(), file, FORMAT_VERSION))
+        except ValidationError as error:
+            raise SignaError(f"{file} is damaged. Import the graph again.") from error
+
+    def file_names(self, folder: Path) -> set[str]:
+        """The files that hold the graph."""
+        names = {SCHEMA, *STRUCTURE_FILES, *FEATURE_FILES[self.feature_layout]}
+        names |= {LABELS} if self.num_classes else set()
+        names |= {SPLITS} if self.num_splits else set()
+        return names | {name for name in ID_FILES if (folder / name).exists()}
 
     def write(self, folder: Path) -> None:
         write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **self.model_dump()})
@@ -91,7 +114,7 @@ class Structure(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Graph:
-    """A graph on disk. Opening one reads nothing but its manifest and schema."""
+    """A graph on disk. Opening one reads none of its large files, unless they may have changed."""
 
     path: Path
     manifest: Manifest
@@ -106,25 +129,49 @@ class Graph:
     @classmethod
     def open(cls, path: PathLike) -> "Graph":
         folder = Path(path)
-        file = folder / MANIFEST
-        if not file.is_file():
-            raise SignaError(f"{folder} is not a graph store. Make one with `signa-scale import`.")
-        try:
-            manifest = Manifest(**parse_versioned(file.read_bytes(), file, FORMAT_VERSION))
-        except ValidationError as error:
-            raise SignaError(f"{file} is damaged. Import the graph again.") from error
+        manifest = Manifest.read(folder)
         sparse = manifest.feature_layout == "sparse"
         graph = cls(
             folder,
             manifest,
             Structure.open(folder),
             SparseFeatures.open(folder) if sparse else map_array(folder / "x.npy"),
-            map_array(folder / "labels.npy") if manifest.num_classes else None,
-            map_array(folder / "splits.npy") if manifest.num_splits else None,
+            map_array(folder / LABELS) if manifest.num_classes else None,
+            map_array(folder / SPLITS) if manifest.num_splits else None,
             Schema.read(folder),
         )
         graph._check_lengths()
+        graph.verified_digests()
         return graph
+
+    def verified_digests(self) -> Digests:
+        """The digest of each file, once they are known to be those that were imported."""
+        recorded = Checksums.read(self.path / CHECKSUMS)
+        digests = current_digests(self.path, self.manifest.file_names(self.path), recorded)
+        changed = [name for name, digest in recorded.digests.items() if digests.get(name) != digest]
+        if changed or not self._has_fingerprint(digests, self.manifest.fingerprint):
+            raise SignaError(
+                f"{self.path / min(changed, default='')} has changed since it was imported or "
+                "opened. A store cannot be edited in place: restore it, or import it again."
+            )
+        return digests
+
+    def _has_fingerprint(self, digests: Digests, wanted: str) -> bool:
+        # Version 1 left the schema out of its fingerprints.
+        arrays = {name: digest for name, digest in digests.items() if name != SCHEMA}
+        return any(fingerprint(files, self.num_features) == wanted for files in (digests, arrays))
+
+    def is_version(self, wanted: str) -> bool:
+        """Whether the store as it is now, labels included, has this fingerprint."""
+        return self._has_fingerprint(self.verified_digests(), wanted)
+
+    def digests_behind(self, wanted: str) -> Digests | None:
+        """The digests that give this fingerprint: the store's own, or with its earlier labels."""
+        digests = self.verified_digests()
+        unlabelled = {name: digests[name] for name in digests.keys() - {LABELS, SPLITS}}
+        earlier = Checksums.read(self.path / CHECKSUMS).replaced_labels
+        versions = [digests, *(unlabelled | labels for labels in earlier)]
+        return next((files for files in versions if self._has_fingerprint(files, wanted)), None)
 
     def _check_lengths(self) -> None:
         x = self.features

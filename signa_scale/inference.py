@@ -9,7 +9,6 @@ from pathlib import Path
 from torch import Tensor
 
 from signa_scale.batch import Features, feature_tensors
-from signa_scale.blending import blend
 from signa_scale.config import Config
 from signa_scale.files import FLOAT_TYPES
 from signa_scale.graph import Graph
@@ -28,17 +27,6 @@ def load_encoder(run: Run, trained: bool = True) -> Encoder:
     else:
         encoder.scaler.load_state_dict(run.tensors("model.encoder.scaler."))
     return encoder.eval()
-
-
-def ensure_embeddings(
-    run: Run, graph: Graph, config: Config, runtime: Runtime, blended: bool = False
-) -> Path:
-    """The file of the run's own embeddings, written unless it is there. Needs the run's lock."""
-    if not runtime.lead(run.embeddings_file.exists):
-        Embedder(load_encoder(run), graph, config, runtime).write(run.embeddings_file)
-    if blended and not runtime.lead(run.blended_file.exists):
-        blend(run.embeddings_file, run.blended_file, graph, config.embed, runtime)
-    return run.blended_file if blended else run.embeddings_file
 
 
 def _message_widths(graph: Graph, config: Config) -> list[int]:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,22 +12,18 @@ from safetensors import SafetensorError, safe_open
 
 from signa_scale.config import Config, load_config
 from signa_scale.errors import SignaError
-from signa_scale.files import (
-    PathLike,
-    atomic,
-    locked,
-    parse_versioned,
-    remove,
-    synchronise,
-    write_json,
-)
-from signa_scale.graph import MANIFEST, Graph
+from signa_scale.files import PathLike, atomic, parse_versioned, synchronise, write_json
+from signa_scale.graph import LABELS, MANIFEST, SPLITS, Graph
+from signa_scale.locks import Busy, NotLocked, locked
+from signa_scale.nfs import PATIENCE_SECONDS, is_there
+from signa_scale.ownership import RUN_MANIFEST, is_run, report_files, tensorboard_files
+from signa_scale.progress import say
 from signa_scale.schema import SCHEMA, Schema
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKPOINT_VERSION = 1
 
 
@@ -50,7 +46,7 @@ class Run:
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
-        self.manifest_file = self.path / "run.json"
+        self.manifest_file = self.path / RUN_MANIFEST
         self.config_file = self.path / "config.yaml"
         self.checkpoint_file = self.path / "checkpoint.safetensors"
         self.metrics_file = self.path / "metrics.jsonl"
@@ -60,21 +56,34 @@ class Run:
         self.best_file = self.path / "best.safetensors"
         self.report_folder = self.path / "report"
         self.tensorboard_folder = self.path / "tensorboard"
-        self.scratch = self.path / ".scratch"
-        self._results = (
-            self.report_folder,
-            self.scores_file,
-            self.blended_file,
-            self.embeddings_file,
-        )
+        self.scratch = self.path / ".signa.scratch"
+        self._lock_file = self.path / ".lock"
 
     @classmethod
     def open(cls, path: PathLike) -> "Run":
         run = cls(path)
-        if not run.manifest_file.is_file():
+        if not (is_there(run.manifest_file) and run.manifest_file.is_file()):
             raise SignaError(f"{run.path} is not a run. Make one with `signa-scale train`.")
         run.manifest()
+        if not is_run(run.path):
+            raise SignaError(f"{run.manifest_file} was not written by signa-scale.")
+        if run.replacement.is_finished():
+            raise SignaError(
+                f"{run.path} is being replaced by a new run. If that job has stopped, complete it "
+                "with train --resume."
+            )
         return run
+
+    @property
+    def replacement(self) -> "Run":
+        """Where `train --overwrite` works until it has finished."""
+        return Run(self.path / ".signa.next")
+
+    def has_checkpoint(self) -> bool:
+        return is_there(self.checkpoint_file)
+
+    def is_finished(self) -> bool:
+        return self.has_checkpoint() and self.state().finished
 
     def __repr__(self) -> str:
         return f"Run({self.path})"
@@ -84,40 +93,25 @@ class Run:
 
     def lock(self) -> AbstractContextManager[None]:
         busy = f"Another job is using {self.path}. Wait for it to end, or choose another folder."
-        return locked(self.path / ".lock", busy)
+        return locked(self._lock_file, busy)
+
+    @contextmanager
+    def lock_if_possible(self, refuse_if_busy: bool = False) -> Iterator[bool]:
+        """Yield whether the lock is held. A job without it may read the run, and not write it."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self.lock())
+                is_held = os.access(self.path, os.W_OK)
+            except NotLocked as error:
+                if refuse_if_busy and isinstance(error, Busy):
+                    raise
+                is_held = False
+            yield is_held
 
     def check_shared(self) -> None:
         """Called on every rank while the first holds the lock."""
-        if not (self.path / ".lock").exists():
+        if not is_there(self._lock_file, PATIENCE_SECONDS):
             raise SignaError(f"{self.path} must be on a file system that every machine shares.")
-
-    def will_resume(self, resume: bool, overwrite: bool) -> bool:
-        """Whether training continues a checkpoint. Refuses to replace anything unasked."""
-        if self.path.exists() and not self.path.is_dir():
-            raise SignaError(f"{self.path} is a file. A run is a folder: choose another path.")
-        if not self.manifest_file.exists():
-            outputs = (
-                self.config_file,
-                self.checkpoint_file,
-                self.metrics_file,
-                self.path / SCHEMA,
-            )
-            for file in (*outputs, *self._results, self.best_file, self.tensorboard_folder):
-                if file.exists():
-                    raise SignaError(
-                        f"{self.path} is not a run, and training would replace its {file.name}. "
-                        "Choose another folder."
-                    )
-            return False
-        if not self.checkpoint_file.exists() or overwrite:
-            return False
-        if not resume:
-            raise SignaError(
-                f"{self.path} already holds a run. Pass --resume to continue it, or --overwrite "
-                "to replace it."
-            )
-        self.manifest()
-        return True
 
     def manifest(self) -> dict[str, Any]:
         return parse_versioned(self.manifest_file.read_bytes(), self.manifest_file, FORMAT_VERSION)
@@ -134,45 +128,85 @@ class Run:
     def begin(self, graph: Graph, config: Config, state: TrainingState) -> None:
         """Record what is being trained, and drop whatever came after `state`."""
         if state.step == 0:
-            self.forget_results()
-            for path in (self.checkpoint_file, self.best_file, self.tensorboard_folder):
-                remove(path)
+            self.best_file.unlink(missing_ok=True)
+            self.forget_tensorboard()
         store = graph.path.resolve()
+        fingerprint = self.manifest()["fingerprint"] if state.step else graph.manifest.fingerprint
         manifest = {
             "format_version": FORMAT_VERSION,
             "graph": str(store),
             "graph_from_run": os.path.relpath(store, self.path.resolve()),
-            "fingerprint": graph.manifest.fingerprint,
+            "fingerprint": fingerprint,
+            "digests": graph.verified_digests(),
             "num_features": graph.num_features,
+            "checkpointed": state.step > 0,
         }
         write_json(self.manifest_file, manifest)
         graph.schema.write(self.path)
         with atomic(self.config_file) as partial:
             partial.write_text(config.to_yaml())
-        with self.metrics_file.open("ab") as log:
-            log.truncate(min(state.metrics_bytes, log.tell()))
+        with self.metrics_file.open("a+b") as log:
+            log.truncate(size := min(state.metrics_bytes, log.tell()))
+            log.seek(max(size - 1, 0))
+            # In a log that was cut short, the next record must still start a line.
+            if log.read(1) not in (b"", b"\n"):
+                log.write(b"\n")
+
+    def amend_manifest(self, **changes: Any) -> None:
+        record = {"format_version": FORMAT_VERSION, **self.manifest(), **changes}
+        write_json(self.manifest_file, record)
 
     def trained_on(self, graph: Graph) -> bool:
-        return bool(graph.manifest.fingerprint == self.manifest()["fingerprint"])
+        """Whether `graph` is the run's own in all that training saw, which is rarely the labels."""
+        manifest, train = self.manifest(), self.config.train
+        before = manifest.get("digests") or graph.digests_behind(manifest["fingerprint"])
+        if before is None or graph.num_features != manifest["num_features"]:
+            return False
+        ignored = {"reach.npy", SCHEMA}
+        if not train.validate_every:
+            ignored |= {LABELS} if train.inductive else {LABELS, SPLITS}
+        changed = {name for name, _ in before.items() ^ graph.verified_digests().items()}
+        is_same_schema = graph.schema.feature_meanings() == self.schema.feature_meanings()
+        return changed <= ignored and is_same_schema
 
     def graph(self) -> Graph:
         """The graph trained on: where it was, or where it is if it moved with the run."""
         manifest = self.manifest()
-        for path in (Path(manifest["graph"]), self.path / manifest["graph_from_run"]):
-            if (path / MANIFEST).is_file() and self.trained_on(graph := Graph.open(path)):
-                return graph
-        raise SignaError(
+        failure = SignaError(
             f"The graph that {self.path} was trained on is gone from {manifest['graph']}, or has "
             "changed. Say where it is now with --graph."
         )
+        for path in (Path(manifest["graph"]), self.path / manifest["graph_from_run"]):
+            try:
+                if is_there(path / MANIFEST) and self.trained_on(graph := Graph.open(path)):
+                    return graph
+            except SignaError as error:
+                failure = error
+            except PermissionError as error:
+                failure = SignaError(f"Cannot read {error.filename}. Name a copy with --graph.")
+        raise failure
+
+    def results(self) -> list[Path]:
+        """The files that were computed from the checkpoint."""
+        files = [self.scores_file, self.blended_file, self.embeddings_file]
+        return [*report_files(self.report_folder), *filter(os.path.lexists, files)]
 
     def forget_results(self) -> None:
-        for file in self._results:
-            remove(file)
+        _delete(self.results(), self.report_folder)
+
+    def forget_tensorboard(self) -> None:
+        _delete(tensorboard_files(self.tensorboard_folder), self.tensorboard_folder)
 
     def log(self, records: Iterable[Mapping[str, float]]) -> None:
         with self.metrics_file.open("a") as log:
             log.writelines(json.dumps(record) + "\n" for record in records)
+
+    def logged(self) -> Iterator[dict[str, float]]:
+        """The log's records, without any line that a crash or a cut copy has torn."""
+        with suppress(FileNotFoundError), self.metrics_file.open("rb") as log:
+            for line in log:
+                if "step" in (record := _json_object(line)):
+                    yield record
 
     def save_checkpoint(self, tensors: dict[str, "Tensor"], state: TrainingState) -> None:
         """Also keeps a copy as the best, if its validation score is the highest so far."""
@@ -186,10 +220,11 @@ class Run:
         is_best = score is not None and (best is None or score > best)
         # The best goes first: after a crash between the two, the step is simply done again.
         for file in [self.best_file] * is_best + [self.checkpoint_file]:
-            with atomic(file) as partial:
+            # Results go just before the switch, so that no crash leaves them beside new weights.
+            with atomic(file, before_switch=self.forget_results) as partial:
                 partial.write_bytes(content)
-                # Before the switch, so that no crash leaves old results beside new weights.
-                self.forget_results()
+        if not self.manifest().get("checkpointed"):
+            self.amend_manifest(checkpointed=True)
 
     @property
     def weights_file(self) -> Path:
@@ -197,11 +232,20 @@ class Run:
         return self.best_file if self.best_file.exists() else self.checkpoint_file
 
     def scores(self) -> dict[str, Any]:
-        return json.loads(self.scores_file.read_bytes()) if self.scores_file.exists() else {}
+        if not self.scores_file.exists():
+            return {}
+        scores = _json_object(self.scores_file.read_bytes())
+        if not {"step", "settings", "geometry"} <= scores.keys():
+            say(f"{self.scores_file} is damaged and is ignored. `evaluate` writes it again.")
+            return {}
+        # Scores of format 1 do not name their graph, which could only be the one trained on.
+        return scores | {"fingerprint": scores.get("fingerprint", self.manifest()["fingerprint"])}
 
     @contextmanager
     def _checkpoint(self, file: Path, framework: str) -> Iterator[Any]:
-        if not file.exists():
+        if not is_there(file):
+            if self.manifest().get("checkpointed", True):
+                raise SignaError(f"{file} is missing. Restore it, or train again with --overwrite.")
             raise SignaError(f"{self.path} has no checkpoint yet. Continue it with train --resume.")
         try:
             with safe_open(file, framework) as checkpoint:
@@ -236,3 +280,20 @@ class Run:
             "scores": self.scores() or None,
             "config": self.config.model_dump(mode="json"),
         }
+
+
+def _json_object(text: bytes) -> dict[str, Any]:
+    """Empty if `text` is not a whole JSON object."""
+    try:
+        content = json.loads(text)
+    except ValueError:
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def _delete(files: Iterable[Path], folder: Path) -> None:
+    """Delete `files`, and `folder` if that leaves it empty."""
+    for file in files:
+        file.unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()

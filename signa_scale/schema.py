@@ -1,7 +1,7 @@
 """What a store's numbers stand for: the user's columns, categories, classes and kinds of id."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -39,6 +39,14 @@ class Schema(BaseModel, frozen=True):
     # The two sides of a bipartite graph. The first `num_first_kind` nodes are of the first.
     kinds: list[str] = []
     num_first_kind: int = 0
+
+    def feature_meanings(self) -> list[dict[str, Any]]:
+        """What the features stand for, apart from how gaps in them were filled."""
+        return [
+            column.model_dump(exclude={"means", "num_missing"})
+            | {"name": column.name.lower(), "width": column.width}
+            for column in self.columns
+        ]
 
     @classmethod
     def read(cls, folder: Path) -> "Schema":

@@ -15,10 +15,12 @@ from signa_scale.evaluation.samples import geometry
 from signa_scale.evaluation.splits import Rows, Split
 from signa_scale.files import Array, map_array, scratch, write_json
 from signa_scale.graph import Graph
-from signa_scale.inference import Embedder, ensure_embeddings, load_encoder
+from signa_scale.inference import Embedder, load_encoder
 from signa_scale.nn.model import Encoder
 from signa_scale.nn.scaling import FeatureScaler
+from signa_scale.progress import say
 from signa_scale.run import Run
+from signa_scale.run_embeddings import RunEmbeddings
 from signa_scale.runtime import Runtime, memory_advice
 
 # Beyond this many labelled feature values, the raw-feature baseline runs only when asked for.
@@ -53,24 +55,47 @@ def validation_score(
         )
 
 
+def saved_scores(run: Run, graph: Graph, config: Config) -> dict[str, Any]:
+    """The run's scores, if they were measured with these labels and settings."""
+    scores = run.scores()
+    is_current = scores.get("settings") == _settings(config)
+    return scores if is_current and graph.is_version(scores["fingerprint"]) else {}
+
+
+def _settings(config: Config) -> dict[str, Any]:
+    """The settings that a score depends on. The embeddings' type is named only if it is narrow."""
+    dtype = config.embed.dtype
+    return config.scoring_settings() | ({} if dtype == "fp32" else {"embed.dtype": dtype})
+
+
 class Scorer:
-    """The caller holds the run's lock and provides its scratch folder."""
+    """It writes in the run only if the caller holds the run's lock, and otherwise in `scratch`."""
 
-    def __init__(self, run: Run, graph: Graph, config: Config, runtime: Runtime) -> None:
+    def __init__(
+        self,
+        run: Run,
+        graph: Graph,
+        config: Config,
+        runtime: Runtime,
+        scratch: Path,
+        is_locked: bool,
+    ) -> None:
         self.run, self.graph, self._config, self._runtime = run, graph, config, runtime
+        self._scratch, self._is_locked = scratch, is_locked
+        self._embeddings = RunEmbeddings(run, graph, config, runtime, scratch)
 
-    def embeddings(self, blended: bool | None = None) -> Array:
-        """By default, blended if `embed.blend` says so."""
-        blended = self._config.embed.blend if blended is None else blended
-        return map_array(
-            ensure_embeddings(self.run, self.graph, self._config, self._runtime, blended)
-        )
+    def embeddings(self, blended: bool) -> Array:
+        return map_array(self._embeddings.file(blended, may_keep=self._is_locked))
+
+    def query_embeddings(self) -> Array:
+        """Blended if `embed.blend` says so."""
+        return map_array(self._embeddings.file_for_query())
 
     def raw_features(self) -> RawFeatures:
         return RawFeatures(self.graph, load_encoder(self.run).scaler)
 
     def probe(self, matrix: Rows) -> Probe:
-        return Probe(matrix, self.graph, self._runtime, self.run.scratch)
+        return Probe(matrix, self.graph, self._runtime, self._scratch)
 
     def require_labels(self, purpose: str) -> None:
         if self.graph.labels is None:
@@ -96,10 +121,11 @@ class Scorer:
             raise SignaError(
                 "Clustering is scored against one label a node, and this graph has several."
             )
-        settings, saved = self._config.scoring_settings(), self._runtime.lead(self.run.scores)
-        saved = saved if saved.get("settings") == settings else {}
+        saved = self._runtime.lead(lambda: saved_scores(self.run, self.graph, self._config))
+        weights = self.run.weights_file
+        step = self.run.state(weights).step
         tasks = [task for task in tasks or self._default_tasks() if not (reuse and task in saved)]
-        embeddings, untrained = self.embeddings(blended=False), self.run.scratch / "untrained.npy"
+        embeddings, untrained = self.embeddings(blended=False), self._scratch / "untrained.npy"
         blended = self.embeddings(blended=True) if "blended" in tasks else None
         if "probe" in tasks:
             encoder = load_encoder(self.run, trained=False)
@@ -120,16 +146,18 @@ class Scorer:
                 results["clustering"] = clustering_scores(
                     embeddings, self.graph, self._runtime.device
                 )
-            weights = self.run.weights_file
-            step = self.run.state(weights).step
             origin = {"checkpoint": {"file": weights.name, "step": step}}
             scores = saved | {
                 "step": step,
                 "inductive": self._config.train.inductive,
-                "settings": settings,
+                "settings": _settings(self._config),
+                "fingerprint": self.graph.manifest.fingerprint,
             }
             scores |= {name: result | origin for name, result in results.items()}
-            write_json(self.run.scores_file, scores)
+            if self._is_locked:
+                write_json(self.run.scores_file, scores)
+            else:
+                say(f"The scores are not saved, because {self.run.path} cannot be written.")
             return scores
 
         with memory_advice("The probe's memory grows with the square of model.dim: lower it."):

@@ -118,9 +118,6 @@ def test_overwrite_touches_only_a_runs_own_files(graph, tmp_path):
     assert len(logged(run)) == 3
     assert not run.scores_file.exists()
     assert (run.path / "notes.txt").exists()
-    (tmp_path / "config.yaml").write_text("mine")
-    with pytest.raises(SignaError, match="not a run"):
-        signa.train(graph, tmp_path, tiny(), overwrite=True)
 
 
 def test_a_run_finds_a_graph_that_moved_with_it_and_refuses_a_changed_one(tmp_path):

@@ -3,6 +3,7 @@
 Torch, DuckDB and matplotlib are imported inside the verbs that need them: each takes a while.
 """
 
+from signa_scale.api.embedding import embed as embed
 from signa_scale.api.experiments import reproduce as reproduce, sweep as sweep
 from signa_scale.api.graphs import generate as generate, import_graph as import_graph, info as info
 from signa_scale.api.results import (
@@ -11,7 +12,7 @@ from signa_scale.api.results import (
     report as report,
     similar as similar,
 )
-from signa_scale.api.runs import embed as embed, load_encoder as load_encoder, train as train
+from signa_scale.api.runs import load_encoder as load_encoder, train as train
 from signa_scale.config import Config as Config
 from signa_scale.embeddings import Embeddings as Embeddings
 from signa_scale.errors import SignaError as SignaError

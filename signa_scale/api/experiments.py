@@ -1,6 +1,7 @@
 """The verbs that make many runs. Both resume: a finished, scored run is not touched again."""
 
 import csv
+import hashlib
 import itertools
 import statistics
 from collections.abc import Mapping, Sequence
@@ -15,8 +16,48 @@ from signa_scale.config import Config, Recipe, as_layers
 from signa_scale.errors import SignaError, Unavailable, suggestion
 from signa_scale.files import PathLike, atomic
 from signa_scale.graph import Graph
+from signa_scale.ownership import SWEEP_FIGURE, SWEEP_TABLE, check_sweep_folder, is_run
 from signa_scale.progress import say
 from signa_scale.reporting.published import PUBLISHED
+from signa_scale.run import Run
+
+# These leave the weights as they are, but for rounding.
+NEUTRAL_SETTINGS = (
+    *("embed.", "probe.", "train.device", "train.accelerate"),
+    *("train.checkpoint_every", "train.tensorboard"),
+)
+
+
+def _training_settings(config: Config) -> dict[str, Any]:
+    return {key: v for key, v in config.flat().items() if not key.startswith(NEUTRAL_SETTINGS)}
+
+
+def _run_for(folder: Path, config: Config) -> Run:
+    """`seed-N`; or, if that has other settings, a folder beside it that is named after these.
+
+    Extending a run would stretch its schedule, and give other scores than training it afresh.
+    """
+    run, settings = Run(folder / f"seed-{config.train.seed}"), _training_settings(config)
+    has_settings = is_run(run.path) and run.config_file.exists()
+    if not has_settings or _training_settings(run.config) == settings:
+        return run
+    return Run(f"{run.path}-{hashlib.sha256(repr(settings).encode()).hexdigest()[:8]}")
+
+
+def _trained_and_scored(
+    graph: Graph, folder: Path, config: Config, tasks: Sequence[str]
+) -> dict[str, Any]:
+    from signa_scale.scoring import saved_scores
+
+    run = train(graph, _run_for(folder, config), config, resume=True)
+    scores = saved_scores(run, graph, config)
+    if not set(tasks) <= scores.keys():
+        had_embeddings = run.embeddings_file.exists()
+        scores = evaluate(run, graph, tasks=tasks)
+        if not had_embeddings:
+            # A grid's embeddings would fill the disk, and `embed` can write them again.
+            run.embeddings_file.unlink(missing_ok=True)
+    return scores | {"seconds": {"training": run.state().seconds}}
 
 
 def _over_seeds(
@@ -25,16 +66,8 @@ def _over_seeds(
     """Mean scores. The spread is over every split of every seed."""
     if not seeds:
         raise SignaError("Give at least one seed.")
-    results: list[dict[str, Any]] = []
-    for seed in seeds:
-        run = train(graph, folder / f"seed-{seed}", config, {"train.seed": seed}, resume=True)
-        scores = run.scores()
-        if not set(tasks) <= scores.keys() or scores["settings"] != config.scoring_settings():
-            run.forget_results()
-            scores = evaluate(run, tasks=tasks)
-            # A grid's embeddings would fill the disk, and `embed` can write them again.
-            run.embeddings_file.unlink()
-        results.append(scores | {"seconds": {"training": run.state().seconds}})
+    configs = [config.updated({"train.seed": seed}, "--seeds") for seed in seeds]
+    results = [_trained_and_scored(graph, folder, seeded, tasks) for seeded in configs]
 
     def mean(section: str, name: str) -> float:
         return statistics.fmean(result[section][name] for result in results)
@@ -82,6 +115,7 @@ def sweep(
         base = choose_config(store, layers, settings or {}, None)
         return choose_config(store, base.updated(varied, "--vary"), {}, None)
 
+    check_sweep_folder(out)
     rows = []
     # All are validated before the first one trains.
     for number, (point, chosen) in enumerate([(point, configured(point)) for point in points], 1):
@@ -91,9 +125,10 @@ def sweep(
         rows.append(
             point | _over_seeds(store, folder, chosen, seeds or [chosen.train.seed], ["probe"])
         )
-    save(sweep_figure(rows, list(grid)), out / "sweep.png")
+    check_sweep_folder(out)
+    save(sweep_figure(rows, list(grid)), out / SWEEP_FIGURE)
     rows.sort(key=lambda row: -row["validation_micro_f1"])
-    with atomic(out / "sweep.csv") as partial, partial.open("w", newline="") as file:
+    with atomic(out / SWEEP_TABLE) as partial, partial.open("w", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)

@@ -1,6 +1,6 @@
 """The verbs that make and describe graph stores."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from signa_scale.importing.inputs import Inputs, open_source
 from signa_scale.importing.named import cached_dataset, import_dataset
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.synthetic import PlantedGraph
+from signa_scale.progress import say
 from signa_scale.run import Run
 
 
@@ -81,9 +82,19 @@ def generate(
 def info(graph_or_run: Graph | PathLike) -> dict[str, Any]:
     """What a graph store, a named data set or a run holds."""
     if not isinstance(graph_or_run, Graph) and Run(graph_or_run).manifest_file.exists():
-        return Run.open(graph_or_run).describe()
+        return _describe_run(Run.open(graph_or_run))
     graph = open_graph(graph_or_run)
     return graph.describe() | {"homophily": homophily(graph)}
+
+
+def _describe_run(run: Run) -> dict[str, Any]:
+    description = run.describe()
+    # A run can be described without its graph.
+    with suppress(SignaError):
+        scores = description["scores"]
+        if scores and not run.graph().is_version(scores["fingerprint"]):
+            say("The graph's labels have changed since these scores were measured.")
+    return description
 
 
 def is_stored(graph: Any) -> bool:
@@ -95,6 +106,7 @@ def is_stored(graph: Any) -> bool:
 
 def open_graph(graph: Graph | PathLike) -> Graph:
     if isinstance(graph, Graph):
+        graph.verified_digests()
         return graph
     if str(graph) in DATASETS and not (Path(graph) / MANIFEST).exists():
         return cached_dataset(str(graph))

@@ -3,15 +3,17 @@
 Their `graph` says where the run's own graph is, should it have moved.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from signa_scale.api.runs import Settings, new_output, open_trained, own_graph
+from signa_scale.api.runs import Settings, open_trained, own_graph
 from signa_scale.errors import SignaError, suggestion
-from signa_scale.files import PathLike, scratch_folder
+from signa_scale.files import PathLike, hidden_sibling, scratch_folder, temporary_folder
 from signa_scale.graph import Graph
+from signa_scale.ownership import check_report_folder, new_output
+from signa_scale.run import Run
 
 if TYPE_CHECKING:
     from signa_scale.scoring import Scorer
@@ -19,17 +21,42 @@ if TYPE_CHECKING:
 TASKS = ("probe", "blended", "raw", "clustering")
 
 
+# Yields a scratch folder, and whether the run's lock is held.
+Workspace = Callable[[Run], AbstractContextManager[tuple[Path, bool]]]
+
+
+@contextmanager
+def _in_run(run: Run) -> Iterator[tuple[Path, bool]]:
+    with run.lock(), scratch_folder(run.scratch) as folder:
+        yield folder, True
+
+
+@contextmanager
+def _in_run_if_writable(run: Run) -> Iterator[tuple[Path, bool]]:
+    with (
+        run.lock_if_possible(refuse_if_busy=True) as is_locked,
+        scratch_folder(run.scratch) if is_locked else temporary_folder() as folder,
+    ):
+        yield folder, is_locked
+
+
+@contextmanager
+def _outside_run(_: Run) -> Iterator[tuple[Path, bool]]:
+    with temporary_folder() as folder:
+        yield folder, False
+
+
 @contextmanager
 def _scorer(
-    run: PathLike, graph: Graph | PathLike | None, settings: Settings | None
+    run: PathLike, graph: Graph | PathLike | None, settings: Settings | None, workspace: Workspace
 ) -> Iterator["Scorer"]:
     from signa_scale.runtime import Runtime
     from signa_scale.scoring import Scorer
 
     run, config = open_trained(run, settings)
     store, runtime = own_graph(run, graph), Runtime.start(config.train.device)
-    with runtime.leading(run.lock()), runtime.leading(scratch_folder(run.scratch)):
-        yield Scorer(run, store, config, runtime)
+    with runtime.leading(workspace(run)) as (folder, is_locked):
+        yield Scorer(run, store, config, runtime, folder, is_locked)
 
 
 def evaluate(
@@ -45,7 +72,7 @@ def evaluate(
         raise SignaError(
             f"There is no task named {min(unknown)}. {suggestion(min(unknown), TASKS)}"
         )
-    with _scorer(run, graph, settings) as scorer:
+    with _scorer(run, graph, settings, _in_run_if_writable) as scorer:
         return scorer.score(tasks)
 
 
@@ -61,12 +88,23 @@ def predict(
     from signa_scale.evaluation.downstream import predictions
     from signa_scale.exporting import TABLE_SUFFIXES, write_table
 
-    with _scorer(run, graph, settings) as scorer, new_output(Path(out), TABLE_SUFFIXES, overwrite):
+    path = Path(out)
+
+    @contextmanager
+    def beside_output(_: Run) -> Iterator[tuple[Path, bool]]:
+        work = hidden_sibling(path, "work")
+        with new_output(path, TABLE_SUFFIXES, overwrite), scratch_folder(work):
+            yield work, False
+
+    def write(scorer: "Scorer") -> None:
         scorer.require_labels("learn from")
-        embeddings = scorer.embeddings()
+        embeddings = scorer.query_embeddings()
         weights = scorer.probe(embeddings).classifier()
-        write_table(Path(out), predictions(embeddings, scorer.graph, weights))
-    return Path(out)
+        write_table(path, predictions(embeddings, scorer.graph, weights))
+
+    with _scorer(run, graph, settings, beside_output) as scorer:
+        write(scorer)
+    return path
 
 
 def similar(
@@ -85,10 +123,10 @@ def similar(
     wanted = list(ids) if hasattr(ids, "__iter__") and not isinstance(ids, str) else [ids]
     if k < 1 or not wanted:
         raise SignaError("Give at least one id, and a -k of 1 or more.")
-    with _scorer(run, graph, settings) as scorer:
+    with _scorer(run, graph, settings, _outside_run) as scorer:
         node_ids = NodeIds(scorer.graph)
         nodes = node_ids.find(wanted)
-        found, cosines = nearest(scorer.embeddings(), nodes, k)
+        found, cosines = nearest(scorer.query_embeddings(), nodes, k)
     return [
         {"query": query, "rank": rank, **record}
         for query, neighbors, values in zip(wanted, found, cosines, strict=True)
@@ -104,7 +142,8 @@ def report(
     """Write `report/index.html` in the run, with its figures beside it."""
     from signa_scale.reporting.page import write_report
 
-    with _scorer(run, graph, settings) as scorer:
+    with _scorer(run, graph, settings, _in_run) as scorer:
+        check_report_folder(scorer.run.report_folder)
         scores = scorer.score(reuse=not settings)
         return write_report(
             scorer.run,

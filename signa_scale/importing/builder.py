@@ -1,34 +1,32 @@
 """Turns a `GraphSource` into a graph store, all or nothing."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from signa_scale.checksums import CHECKSUMS, Checksums, Digests, current_digests, fingerprint
 from signa_scale.errors import SignaError
 from signa_scale.files import (
     FLOAT_TYPES,
     Array,
     ArrayWriter,
     atomic,
-    hidden_sibling,
-    locked,
     require_space,
     row_chunks,
     write_array,
 )
-from signa_scale.graph import ARRAYS, MANIFEST, MAX_NODES, UNLABELLED, Graph, Manifest
+from signa_scale.graph import LABELS, MANIFEST, MAX_NODES, SPLITS, UNLABELLED, Graph, Manifest
 from signa_scale.importing.classes import MAX_CLASSES
 from signa_scale.importing.features import write_features
 from signa_scale.importing.source import GraphSource
 from signa_scale.importing.structural import write_structural_features
 from signa_scale.importing.structure import write_structure
+from signa_scale.locks import sole_writer
+from signa_scale.ownership import check_store_folder
 from signa_scale.progress import say
-from signa_scale.schema import SCHEMA
 
 # Entered only once the target is known to be free, because opening one may mean a download.
 SourceOpener = Callable[[], AbstractContextManager[GraphSource]]
@@ -43,33 +41,13 @@ class StoreOptions(NamedTuple):
 def import_store(opener: SourceOpener, out: Path, options: StoreOptions, overwrite: bool) -> Graph:
     if options.feature_dtype not in FLOAT_TYPES:
         raise SignaError(f"Features are stored as fp32 or fp16, not {options.feature_dtype}.")
-    out = out.resolve() if out.is_symlink() else out
-    with locked(hidden_sibling(out, "lock"), busy=f"Another job is writing {out}."):
-        _check_target(out, overwrite)
+    with sole_writer(out):
+        check_store_folder(out, overwrite)
         with opener() as source:
-            return build(source, out, options)
-
-
-def _check_target(out: Path, overwrite: bool) -> None:
-    if not out.exists():
-        return
-    if not out.is_dir():
-        raise SignaError(f"{out} is a file. A graph store is a folder: choose another path.")
-    if out.samefile("."):
-        raise SignaError("A graph store replaces its folder: name a new one, not the current one.")
-    names = {entry.name for entry in out.iterdir()}
-    foreign = (
-        names - {MANIFEST, SCHEMA, *(f"{name}.npy" for name in ARRAYS)}
-        if MANIFEST in names
-        else names
-    )
-    if foreign:
-        raise SignaError(
-            f"{out} holds {min(foreign)}, which is not part of a graph store. "
-            "Choose another folder."
-        )
-    if names and not overwrite:
-        raise SignaError(f"{out} already holds a graph. Pass --overwrite to replace it.")
+            graph = build(source, out, options)
+            # The source maps files in the opener's scratch folder, which is removed next.
+            del source
+    return graph
 
 
 def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
@@ -81,7 +59,8 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
             raise SignaError(f"There are {len(rows):,} {name} for {num_nodes:,} nodes.")
     require_space(out, _bytes_needed(source, options), "Importing this graph")
     graph_ptr = np.array([0, num_nodes]) if source.graph_ptr is None else source.graph_ptr
-    with atomic(out) as folder:
+    # An import can take hours, in which the user may put a file into the old store.
+    with atomic(out, before_switch=lambda: check_store_folder(out, overwrite=True)) as folder:
         folder.mkdir()
         edges = _EdgeTally(source.edges)
         structure = write_structure(folder, edges, graph_ptr)
@@ -96,12 +75,15 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
         source.schema.model_copy(update={"structural": source.features is None}).write(folder)
         labels = _write_labels(folder, source.labels)
         if source.splits is not None:
-            write_array(folder / "splits.npy", source.splits, np.int8)
+            write_array(folder / SPLITS, source.splits, np.int8)
+        checksums = Checksums.of(folder, (file.name for file in folder.glob("[!.]*")))
+        history = {"replaced_labels": _label_history(out)}
+        checksums.model_copy(update=history).write(folder / CHECKSUMS)
         Manifest.model_validate(
             {
                 **options._asdict(),
                 **labels._asdict(),
-                "fingerprint": _fingerprint(folder, features.width),
+                "fingerprint": fingerprint(checksums.digests, features.width),
                 "num_nodes": num_nodes,
                 "num_edges": len(structure.indices) // 2,
                 "num_features": features.width,
@@ -169,7 +151,7 @@ def _write_labels(folder: Path, labels: Array | None) -> StoredLabels:
     multilabel = table.shape[1] > 1
     limit, highest, labelled = (1 if multilabel else MAX_CLASSES - 1), -1, 0
     dtype, row_shape = (np.int8, table.shape[1:]) if multilabel else (np.int32, ())
-    with ArrayWriter(folder / "labels.npy", dtype, row_shape) as writer:
+    with ArrayWriter(folder / LABELS, dtype, row_shape) as writer:
         for rows in row_chunks(*table.shape):
             values = table[rows].astype(np.float64)
             known = (values >= 0).all(1)
@@ -182,18 +164,20 @@ def _write_labels(folder: Path, labels: Array | None) -> StoredLabels:
             writer.append(values)
             highest, labelled = max(highest, int(values.max())), labelled + int(known.sum())
     if labelled == 0:
-        (folder / "labels.npy").unlink()
+        (folder / LABELS).unlink()
         return StoredLabels()
     return StoredLabels(table.shape[1] if multilabel else highest + 1, labelled, multilabel)
 
 
-def _fingerprint(folder: Path, num_features: int) -> str:
-    """A digest of the content, leaving out `reach`, which is derived and subject to rounding."""
+def _label_history(old_store: Path) -> list[Digests]:
+    """The labels and splits that `old_store` has had.
 
-    def digest(path: Path) -> bytes:
-        with path.open("rb") as file:
-            return path.name.encode() + hashlib.file_digest(file, "sha256").digest()
-
-    with ThreadPoolExecutor(4) as pool:
-        digests = pool.map(digest, sorted(set(folder.glob("*.npy")) - {folder / "reach.npy"}))
-    return hashlib.sha256(b"".join([str(num_features).encode(), *digests])).hexdigest()[:32]
+    A run of format 1 records only one fingerprint, labels included. With these digests it can
+    still recognise its graph after a label is corrected.
+    """
+    if not (old_store / MANIFEST).exists():
+        return []
+    names = {name for name in (LABELS, SPLITS) if (old_store / name).is_file()}
+    recorded = Checksums.read(old_store / CHECKSUMS)
+    latest = current_digests(old_store, names, recorded)
+    return [*(labels for labels in recorded.replaced_labels if labels != latest), latest]

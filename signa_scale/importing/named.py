@@ -4,26 +4,24 @@ import dataclasses
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from signa_scale.errors import DiskFull, SignaError, Unavailable, suggestion
-from signa_scale.files import hidden_sibling, locked, scratch_folder
+from signa_scale.files import cache_folder, hidden_sibling, scratch_folder
 from signa_scale.graph import MANIFEST, Graph
-from signa_scale.importing.builder import StoreOptions, build, import_store
+from signa_scale.importing.builder import StoreOptions, import_store
 from signa_scale.importing.catalog import DATASETS, Dataset
 from signa_scale.importing.download import download
 from signa_scale.importing.inputs import Inputs, open_source
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.readers.common import unpack
 from signa_scale.importing.source import GraphSource
+from signa_scale.locks import locked
+from signa_scale.nfs import is_there
 from signa_scale.permutation import derive_seed
 from signa_scale.progress import say
-
-
-def cache_folder() -> Path:
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    return Path(os.environ.get("SIGNA_CACHE") or user_cache / "signa-scale").expanduser()
 
 
 def _raw_folder(name: str) -> Path | None:
@@ -51,7 +49,7 @@ def cached_dataset(name: str) -> Graph:
     path = cache_folder() / "graphs" / f"{name}{_origin_tag(name)}"
     if not (path / MANIFEST).exists():
         with locked(hidden_sibling(path, "queue")):
-            if not (path / MANIFEST).exists():
+            if not is_there(path / MANIFEST):
                 import_dataset(name, path)
     return Graph.open(path)
 
@@ -59,12 +57,13 @@ def cached_dataset(name: str) -> Graph:
 def cached_in_memory(data: Any) -> Graph:
     """A store in the cache for a graph held in memory, named after its content."""
     folder = cache_folder() / "graphs"
-    with locked(folder / ".memory.queue"), scratch_folder(folder / ".memory") as work:
-        with open_source(Inputs(data), TableOptions(), work / "reading") as source:
-            made = build(source, work / "store", StoreOptions())
-        path = folder / f"memory-{made.manifest.fingerprint}"
-        if not path.exists():
-            made.path.rename(path)
+    queue, work = (hidden_sibling(folder / "memory", suffix) for suffix in ("queue", "work"))
+    with locked(queue), scratch_folder(work):
+        source = partial(open_source, Inputs(data), TableOptions(), work / "reading")
+        made = import_store(source, work / "store", StoreOptions(), overwrite=False).manifest
+        path = folder / f"memory-{made.fingerprint}"
+        if not is_there(path):
+            (work / "store").rename(path)
     return Graph.open(path)
 
 
@@ -98,6 +97,8 @@ def _open_source(name: str, scratch: Path) -> Iterator[GraphSource]:
             source = dataset.read(folder, scratch)
             is_download = any(file.is_relative_to(cache_folder()) for file in files.values())
             yield _with_shape_check(source, name) if is_download else source
+            # The source maps the unpacked files, which are removed next.
+            del source
         except SignaError as error:
             raise SignaError(_explain(error, files, folder, fetched)) from error
 
@@ -140,6 +141,9 @@ def _gather(name: str, raw: Path | None) -> tuple[dict[str, Path], list[Path]]:
         if files[file].exists():
             continue
         with locked(hidden_sibling(downloads, "lock")):
+            # Another job may have fetched it while this one waited.
+            if is_there(files[file]):
+                continue
             try:
                 download(urls[file], files[file])
             except (OSError, SignaError) as error:

@@ -125,6 +125,7 @@ def _write_reach(folder: Path) -> None:
                 starts = counts[nodes].cumsum() - counts[nodes]
                 reach[nodes] += np.add.reduceat(shares.take(neighbors), starts, dtype=np.float64)
             writer.append(reach)
+    del shares
     (folder / "shares.npy").unlink()
 
 

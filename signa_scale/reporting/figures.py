@@ -11,6 +11,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from signa_scale.files import Array, atomic
+from signa_scale.ownership import FIGURE_MARK
 
 COLOURS = [
     to_hex(colormaps["tab20"](n)) for n in (0, 2, 4, 6, 8, 10, 12, 16, 18, 1, 3, 5, 7, 9, 11)
@@ -36,7 +37,7 @@ def save(figure: Figure, path: Path) -> None:
     with atomic(path) as partial, warnings.catch_warnings():
         # The page repeats class names as text, in fonts that the browser has.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(partial, format="png", dpi=110)
+        figure.savefig(partial, format="png", dpi=110, metadata={"Software": FIGURE_MARK})
 
 
 def training_figure(log: Mapping[str, Array], validations: Array) -> Figure:

@@ -1,7 +1,7 @@
 """A run's report: one self-contained HTML page, and its figures as files."""
 
 import base64
-import json
+import shutil
 from collections.abc import Iterator, Mapping
 from html import escape
 from pathlib import Path
@@ -15,9 +15,10 @@ from sklearn.manifold import TSNE
 from signa_scale.evaluation import samples
 from signa_scale.evaluation.probe import unit_rows
 from signa_scale.evaluation.splits import Rows
-from signa_scale.files import Array, atomic
+from signa_scale.files import Array, atomic, hidden_sibling, scratch_folder
 from signa_scale.graph import Graph
 from signa_scale.homophily import homophily
+from signa_scale.ownership import PAGE, PAGE_MARK, check_report_folder, report_files
 from signa_scale.progress import say
 from signa_scale.reporting import figures
 from signa_scale.reporting.published import PUBLISHED
@@ -46,17 +47,28 @@ def write_report(
     run: Run, graph: Graph, embeddings: Array, raw: Rows, scores: Mapping[str, Any]
 ) -> Path:
     say("Drawing the report")
-    with atomic(run.report_folder) as folder:
-        folder.mkdir()
+    with scratch_folder(hidden_sibling(run.report_folder, "drawing")) as folder:
         body = "\n".join(_Page(folder, graph, embeddings).sections(run, raw, scores))
-        (folder / "index.html").write_text(
+        (folder / PAGE).write_text(
             '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
             '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-            f"<title>{escape(run.path.resolve().name)}: signa-scale report</title>\n"
+            f"<title>{escape(run.path.resolve().name)}: {PAGE_MARK}</title>\n"
             f"<style>{STYLE}</style>\n{body}\n</html>\n",
             encoding="utf-8",
         )
-    return run.report_folder / "index.html"
+        _publish(folder, run.report_folder)
+    return run.report_folder / PAGE
+
+
+def _publish(drawn: Path, folder: Path) -> None:
+    """Replace the earlier report file by file, since the user may keep others in its folder."""
+    check_report_folder(folder)
+    for file in report_files(folder):
+        if not (drawn / file.name).exists():
+            file.unlink()
+    for file in report_files(drawn):
+        with atomic(folder / file.name) as partial:
+            shutil.copyfile(file, partial)
 
 
 class _Page:
@@ -164,16 +176,14 @@ def _curves(run: Run, last_step: int) -> tuple[dict[str, Array], Array]:
         [],
     )
     sums = np.zeros((CURVE_POINTS, len(keys) + 1))
-    with run.metrics_file.open() as log:
-        # Lines past the checkpoint, a torn one among them, belong to steps that were lost.
-        for _, line in zip(range(last_step), log, strict=False):
-            record = json.loads(line)
-            sums[min((record["step"] - 1) // size, CURVE_POINTS - 1)] += [
-                *(record[key] for key in keys),
-                1,
-            ]
-            if "validation_micro_f1" in record:
-                validations.append((record["step"], record["validation_micro_f1"]))
+    for record in run.logged():
+        # Records past the checkpoint belong to steps that were lost.
+        if record["step"] > last_step:
+            break
+        stretch = min(int(record["step"] - 1) // size, CURVE_POINTS - 1)
+        sums[stretch] += [*(record[key] for key in keys), 1]
+        if "validation_micro_f1" in record:
+            validations.append((record["step"], record["validation_micro_f1"]))
     sums = sums[sums[:, -1] > 0]
     return dict(zip(keys, (sums[:, :-1] / sums[:, -1:]).T, strict=True)), np.array(validations)
 
