@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,6 +22,11 @@ ALWAYS_READ_BYTES = 1 << 22
 Digests: TypeAlias = dict[str, str]
 
 
+def _version(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
 class Checksum(BaseModel, frozen=True):
     sha256: str
     size: int
@@ -28,14 +34,13 @@ class Checksum(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, path: Path) -> "Checksum":
-        status = path.stat()
+        size, mtime_ns = _version(path)
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return cls(sha256=digest, size=status.st_size, mtime_ns=status.st_mtime_ns)
+        return cls(sha256=digest, size=size, mtime_ns=mtime_ns)
 
     def still_describes(self, path: Path) -> bool:
-        status = path.stat()
-        return (status.st_size, status.st_mtime_ns) == (self.size, self.mtime_ns)
+        return _version(path) == (self.size, self.mtime_ns)
 
 
 class Checksums(BaseModel, frozen=True):
@@ -80,13 +85,20 @@ def current_digests(folder: Path, names: set[str], recorded: Checksums) -> Diges
     large = {name for name in names if (folder / name).stat().st_size > ALWAYS_READ_BYTES}
     digests = Checksums.of(folder, names - large).digests | recorded.trusted(folder, large)
     if doubted := large - digests.keys():
-        digests |= _digests_through_cache(folder, doubted)
+        versions = frozenset((name, _version(folder / name)) for name in doubted)
+        digests |= _remembered_digests(folder.resolve(), versions)
     return digests
+
+
+@cache
+def _remembered_digests(folder: Path, versions: frozenset[tuple[str, tuple[int, int]]]) -> Digests:
+    """A command checks its store several times, and the user's cache may not be writable."""
+    return _digests_through_cache(folder, {name for name, _ in versions})
 
 
 def _digests_through_cache(folder: Path, names: set[str]) -> Digests:
     """A copy has new times of change. The user's cache keeps them, as the copy may be read-only."""
-    key = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:32]
+    key = hashlib.sha256(bytes(folder)).hexdigest()[:32]
     cache_file = cache_folder() / "checksums" / f"{key}.json"
     if (digests := Checksums.read(cache_file).trusted(folder, names)).keys() == names:
         return digests

@@ -60,7 +60,7 @@ class RowFile:
 
     @classmethod
     def create(
-        cls, path: Path, shape: tuple[int, int], dtype: DTypeLike, is_shared: bool = True
+        cls, path: Path, shape: tuple[int, int], dtype: DTypeLike, is_shared: bool
     ) -> "RowFile":
         """`is_shared` says that other processes, perhaps on other machines, will write rows too."""
         with path.open("wb") as file:

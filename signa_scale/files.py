@@ -55,17 +55,19 @@ def remove(path: Path) -> None:
 
 def clean_up(path: Path, failure: BaseException | None = None) -> None:
     """Remove a scratch path. Failing to do so costs neither the result nor the error at hand."""
-    with suppress(OSError):
-        return remove(path)
-    # On NFS a file stays while it is mapped, and an error's frames or a cycle may hold the map.
+    # On NFS a file lingers while it is mapped, and an error's frames may still hold the map.
     while failure is not None:
         traceback.clear_frames(failure.__traceback__)
         failure = failure.__context__
-    gc.collect()
     try:
-        return remove(path)
-    except OSError as error:
-        return say(f"Could not remove {path}: {error.strerror}. It is scratch, and can be deleted.")
+        remove(path)
+    except OSError:
+        # So may a reference cycle.
+        gc.collect()
+        try:
+            remove(path)
+        except OSError as error:
+            say(f"Could not remove {path}: {error.strerror}. It is scratch, and can be deleted.")
 
 
 def synchronise(path: Path) -> None:

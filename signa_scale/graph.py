@@ -68,7 +68,7 @@ class Manifest(BaseModel, frozen=True):
         try:
             return cls(**parse_versioned(file.read_bytes(), file, FORMAT_VERSION))
         except ValidationError as error:
-            raise SignaError(f"{file} is damaged. Import the graph again.") from error
+            raise SignaError(f"{file} is damaged. Import the graph into a new folder.") from error
 
     def file_names(self, folder: Path) -> set[str]:
         """The files that hold the graph."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from safetensors import SafetensorError, safe_open
 
+from signa_scale.checksums import Digests
 from signa_scale.config import Config, load_config
 from signa_scale.errors import SignaError
 from signa_scale.files import PathLike, atomic, parse_versioned, synchronise, write_json
@@ -118,6 +119,11 @@ class Run:
 
     @property
     def config(self) -> Config:
+        # Defaults would silently stand in for whatever a cut file lacks. `probe` comes last.
+        if b"\nprobe:" not in self.config_file.read_bytes():
+            raise SignaError(
+                f"{self.config_file} is incomplete. Restore it, or train again with --overwrite."
+            )
         return load_config(self.config_file)
 
     @property
@@ -159,7 +165,7 @@ class Run:
     def trained_on(self, graph: Graph) -> bool:
         """Whether `graph` is the run's own in all that training saw, which is rarely the labels."""
         manifest, train = self.manifest(), self.config.train
-        before = manifest.get("digests") or graph.digests_behind(manifest["fingerprint"])
+        before = manifest.get("digests") or self._digests_of_format_1(graph)
         if before is None or graph.num_features != manifest["num_features"]:
             return False
         ignored = {"reach.npy", SCHEMA}
@@ -169,14 +175,28 @@ class Run:
         is_same_schema = graph.schema.feature_meanings() == self.schema.feature_meanings()
         return changed <= ignored and is_same_schema
 
+    def _digests_of_format_1(self, graph: Graph) -> Digests | None:
+        """Such a run has only a fingerprint, which `graph` or the original store may explain."""
+        fingerprint = self.manifest()["fingerprint"]
+        digests = graph.digests_behind(fingerprint)
+        for path in self._graph_paths():
+            with suppress(SignaError, OSError):
+                digests = digests or Graph.open(path).digests_behind(fingerprint)
+        return digests
+
+    def _graph_paths(self) -> tuple[Path, Path]:
+        manifest = self.manifest()
+        return Path(manifest["graph"]), self.path / manifest["graph_from_run"]
+
     def graph(self) -> Graph:
         """The graph trained on: where it was, or where it is if it moved with the run."""
         manifest = self.manifest()
+        labels = " (its labels count: training validated)" if self.best_file.exists() else ""
         failure = SignaError(
             f"The graph that {self.path} was trained on is gone from {manifest['graph']}, or has "
-            "changed. Say where it is now with --graph."
+            f"changed{labels}. Say where it is now with --graph."
         )
-        for path in (Path(manifest["graph"]), self.path / manifest["graph_from_run"]):
+        for path in self._graph_paths():
             try:
                 if is_there(path / MANIFEST) and self.trained_on(graph := Graph.open(path)):
                     return graph

@@ -9,6 +9,7 @@ from signa_scale.files import FLOAT_TYPES, map_array
 from signa_scale.graph import Graph
 from signa_scale.inference import Embedder, load_encoder
 from signa_scale.nfs import is_there
+from signa_scale.progress import say
 from signa_scale.run import Run
 from signa_scale.runtime import Runtime
 
@@ -32,6 +33,11 @@ class RunEmbeddings:
         keeps = may_keep and found is None and dtype == self._run.config.embed.dtype
         out = kept if keeps else self._scratch / kept.name
         if not self._runtime.lead(out.exists):
+            if found is not None:
+                say(
+                    f"{kept} holds {found}, so {dtype} embeddings are computed for this command. "
+                    f"--set embed.dtype={found} would use the file."
+                )
             self._write(out, blended, may_keep)
         return out
 

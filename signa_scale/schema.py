@@ -40,13 +40,15 @@ class Schema(BaseModel, frozen=True):
     kinds: list[str] = []
     num_first_kind: int = 0
 
-    def feature_meanings(self) -> list[dict[str, Any]]:
+    def feature_meanings(self) -> dict[str, Any]:
         """What the features stand for, apart from how gaps in them were filled."""
-        return [
+        unrelated = {"class_names", "integer_ids", "id_columns", "edge_columns", "kinds"}
+        columns = [
             column.model_dump(exclude={"means", "num_missing"})
             | {"name": column.name.lower(), "width": column.width}
             for column in self.columns
         ]
+        return self.model_dump(exclude=unrelated) | {"columns": columns}
 
     @classmethod
     def read(cls, folder: Path) -> "Schema":

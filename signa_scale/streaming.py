@@ -122,7 +122,10 @@ class NodeStream:
         stage: Stage,
         labelled_only: bool = False,
     ) -> None:
-        file = self._runtime.lead(lambda: RowFile.create(path, shape, FLOAT_TYPES[dtype]))
+        is_shared = self._runtime.world_size > 1
+        file = self._runtime.lead(
+            lambda: RowFile.create(path, shape, FLOAT_TYPES[dtype], is_shared)
+        )
 
         def write_share() -> None:
             for first_row, rows, nodes in self._share(title, labelled_only):

@@ -42,7 +42,8 @@ def test_edges_past_2_to_the_31(tmp_path):
 
 def test_dense_values_past_2_to_the_31(tmp_path):
     num_rows, row = FAR // 128 + 2, np.arange(128, dtype=np.float32)[None]
-    RowFile.create(tmp_path / "x.npy", (num_rows, 128), np.float32).write(num_rows - 1, row)
+    file = RowFile.create(tmp_path / "x.npy", (num_rows, 128), np.float32, is_shared=False)
+    file.write(num_rows - 1, row)
     table, last = as_tensor(map_array(tmp_path / "x.npy")), torch.tensor([num_rows - 1])
     assert (select_rows(table, last).numpy() == row).all()
     assert (ops.sum_rows(table, torch.tensor([0, 1]).int(), last.int(), None).numpy() == row).all()

@@ -116,7 +116,7 @@ def test_shared_rows_are_written_in_place_and_synchronously(tmp_path, monkeypatc
         return real(descriptor, content[:5], position)
 
     monkeypatch.setattr(os, "pwrite", short_write)
-    file = RowFile.create(tmp_path / "x.npy", rows.shape, np.float32)
+    file = RowFile.create(tmp_path / "x.npy", rows.shape, np.float32, is_shared=True)
     for first, last in ((4, 7), (0, 1), (1, 4)):
         file.write(first, rows[first:last])
     assert (np.load(file.path) == rows).all()

@@ -160,10 +160,12 @@ def test_an_output_never_replaces_an_input_a_store_or_a_run(named, tmp_path):
     listed = mine(tmp_path / "e.ids.csv", nodes.read_text())
     (tmp_path / "link.npy").symlink_to(tmp_path / "v1" / "dense" / "x.npy")
     (tmp_path / "link.csv").symlink_to(nodes)
+    mine(tmp_path / "ogb" / "raw" / "edge.csv")
     for graph, out, message in [
         (nodes, "new/nodes.csv", "an input"),
         (nodes.parent, "link.csv", "an input"),
         (listed, "e.npy", "an input"),
+        (tmp_path / "ogb", "ogb/raw/edge.csv", "an input"),
         (None, "e.npy", "not signa-scale's own"),
         (None, "v1/dense/x.npy", "belongs to the store"),
         (None, "v1/sparse/labels.npy", "belongs to the store"),

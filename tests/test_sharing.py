@@ -125,9 +125,20 @@ def test_large_files_are_read_once_for_a_copy_and_never_for_a_move(tmp_path, mon
     for name, times in {"moved": 0, "copy": 1, "old": 1}.items():
         before = contents(tmp_path / name)
         for _ in range(3):
+            checksums._remembered_digests.cache_clear()
             signa.Graph.open(tmp_path / name)
         assert read.count(str(tmp_path / name / "x.npy")) == times
         assert contents(tmp_path / name) == before
+
+
+def test_a_copy_is_read_once_a_process_without_a_writable_cache(tmp_path, monkeypatch):
+    old = shutil.copytree(V1 / "dense", tmp_path / "old")
+    make_read_only(tmp_path / "cache", monkeypatch)
+    monkeypatch.setattr(checksums, "ALWAYS_READ_BYTES", 0)
+    real, read = hashlib.file_digest, []
+    monkeypatch.setattr(hashlib, "file_digest", lambda *a: read.append(a[0].name) or real(*a))
+    signa.train(old, tmp_path / "run", tiny())
+    assert read.count(str(old / "x.npy")) == 1
 
 
 def test_equal_arrays_with_other_category_names_are_another_graph(read, tmp_path):
@@ -181,11 +192,12 @@ def test_a_run_of_format_1_survives_corrected_labels(tmp_path):
     (tmp_path / "edges.csv").write_text("source,target\na,b\na,c\nb,c\nc,d\nd,e\n")
     old, before = signa.Graph.open(folder / "dense"), signa.similar(folder / "mlp", "a")
     sizes, colours = old.features[:, 0], np.where(old.features[:, 1], "blue", "red")
-    for labels in ("xxxyyy", "xyyyxx"):
+    for name, labels in [("beside", "yyyxxx"), ("dense", "xxxyyy"), ("dense", "xyyyxx")]:
         rows = map(",".join, zip("abcdef", map(str, sizes), colours, labels, strict=True))
         (tmp_path / "nodes.csv").write_text("\n".join(["id,size,colour,label", *rows]))
-        files = {name: tmp_path / f"{name}.csv" for name in ("edges", "nodes")}
-        signa.import_graph(out=folder / "dense", overwrite=True, **files)
+        files = {role: tmp_path / f"{role}.csv" for role in ("edges", "nodes")}
+        corrected = signa.import_graph(out=folder / name, overwrite=True, **files)
+        assert signa.similar(folder / "mlp", "a", graph=corrected) == before
         assert signa.similar(folder / "mlp", "a") == before
 
 
@@ -200,3 +212,10 @@ def test_cut_scores_and_logs_are_survived(tmp_path, share):
     assert run.scores() == scores
     signa.train(run.graph(), run, settings={"train.steps": 5}, resume=True)
     assert [record["step"] for record in run.logged()] == [1] * bool(share) + [4, 5]
+
+
+def test_cut_settings_are_not_completed_with_defaults(run, graph):
+    os.truncate(run.config_file, run.config_file.read_text().index("features:"))
+    with pytest.raises(SignaError, match=r"config\.yaml is incomplete"):
+        signa.embed(run)
+    assert signa.train(graph, run, tiny(), overwrite=True).state().finished

@@ -126,7 +126,9 @@ def _input_files(graph: Any) -> list[Path]:
     # An earlier output may lie in the folder too. An input's name says what it is.
     words = {*ROLE_WORDS, "id"}
     files = filter(Path.is_file, Path(graph).iterdir())
-    return [file for file in files if words & set(re.findall("[a-z]+", file.stem.lower()))]
+    tables = [file for file in files if words & set(re.findall("[a-z]+", file.stem.lower()))]
+    ogb_files = [*Path(graph).glob("raw/*"), *Path(graph).glob("split/*/*")]
+    return tables + ogb_files
 
 
 def _graph_to_embed(run: Run, graph: Any, folder: Path) -> Graph:
