@@ -159,7 +159,8 @@ class Graph:
     def _has_fingerprint(self, digests: Digests, wanted: str) -> bool:
         # Version 1 left the schema out of its fingerprints.
         arrays = {name: digest for name, digest in digests.items() if name != SCHEMA}
-        return any(fingerprint(files, self.num_features) == wanted for files in (digests, arrays))
+        with_schema = arrays | {SCHEMA: self.schema.digest()}
+        return wanted in (fingerprint(files, self.num_features) for files in (with_schema, arrays))
 
     def is_version(self, wanted: str) -> bool:
         """Whether the store as it is now, labels included, has this fingerprint."""

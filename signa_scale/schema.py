@@ -1,5 +1,7 @@
 """What a store's numbers stand for: the user's columns, categories, classes and kinds of id."""
 
+import hashlib
+import json
 from pathlib import Path
 from typing import Any, Literal
 
@@ -49,6 +51,11 @@ class Schema(BaseModel, frozen=True):
             for column in self.columns
         ]
         return self.model_dump(exclude=unrelated) | {"columns": columns}
+
+    def digest(self) -> str:
+        """Leaves out the headers of id columns, and defaults, so that new fields change nothing."""
+        fields = self.model_dump(exclude={"id_columns", "edge_columns"}, exclude_defaults=True)
+        return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
     @classmethod
     def read(cls, folder: Path) -> "Schema":

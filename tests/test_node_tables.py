@@ -224,11 +224,15 @@ def test_the_same_graph_in_any_form_gives_the_same_store(tmp_path):
         {"edges": links, "features": tmp_path / "x.npy", "labels": y},
         {"edges": links, "features": sparse.coo_array(x), "labels": nodes[["label"]]},
     ]
+
+    def content(form):
+        """All but the names of columns and classes, which only some forms have."""
+        graph = signa.import_graph(**form, out=tmp_path / "out", overwrite=True)
+        arrays = {file.name: file.read_bytes() for file in graph.path.glob("*.npy")}
+        return arrays, graph.manifest.model_dump(exclude={"fingerprint"})
+
     for forms in (with_split, without):
-        stores = [
-            signa.import_graph(**form, out=tmp_path / "out", overwrite=True).manifest
-            for form in forms
-        ]
+        stores = [content(form) for form in forms]
         assert stores == stores[:1] * len(stores)
 
 

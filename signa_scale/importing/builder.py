@@ -27,6 +27,7 @@ from signa_scale.importing.structure import write_structure
 from signa_scale.locks import sole_writer
 from signa_scale.ownership import check_store_folder
 from signa_scale.progress import say
+from signa_scale.schema import SCHEMA, Schema
 
 # Entered only once the target is known to be free, because opening one may mean a download.
 SourceOpener = Callable[[], AbstractContextManager[GraphSource]]
@@ -77,13 +78,14 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
         if source.splits is not None:
             write_array(folder / SPLITS, source.splits, np.int8)
         checksums = Checksums.of(folder, (file.name for file in folder.glob("[!.]*")))
+        content = checksums.digests | {SCHEMA: Schema.read(folder).digest()}
         history = {"replaced_labels": _label_history(out)}
         checksums.model_copy(update=history).write(folder / CHECKSUMS)
         Manifest.model_validate(
             {
                 **options._asdict(),
                 **labels._asdict(),
-                "fingerprint": fingerprint(checksums.digests, features.width),
+                "fingerprint": fingerprint(content, features.width),
                 "num_nodes": num_nodes,
                 "num_edges": len(structure.indices) // 2,
                 "num_features": features.width,
