@@ -1,7 +1,9 @@
 """What a store's numbers stand for: the user's columns, categories, classes and kinds of id."""
 
+import hashlib
+import json
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -39,6 +41,21 @@ class Schema(BaseModel, frozen=True):
     # The two sides of a bipartite graph. The first `num_first_kind` nodes are of the first.
     kinds: list[str] = []
     num_first_kind: int = 0
+
+    def feature_meanings(self) -> dict[str, Any]:
+        """What the features stand for, apart from how gaps in them were filled."""
+        unrelated = {"class_names", "integer_ids", "id_columns", "edge_columns", "kinds"}
+        columns = [
+            column.model_dump(exclude={"means", "num_missing"})
+            | {"name": column.name.lower(), "width": column.width}
+            for column in self.columns
+        ]
+        return self.model_dump(exclude=unrelated) | {"columns": columns}
+
+    def digest(self) -> str:
+        """Leaves out the headers of id columns, and defaults, so that new fields change nothing."""
+        fields = self.model_dump(exclude={"id_columns", "edge_columns"}, exclude_defaults=True)
+        return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
     @classmethod
     def read(cls, folder: Path) -> "Schema":
