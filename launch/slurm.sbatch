@@ -20,8 +20,9 @@ export PATH="$PWD/.venv/bin:$PATH"
 trap 'scontrol requeue "$SLURM_JOB_ID"; wait; exit' USR1
 
 # In the background, because bash runs a trap only between foreground commands.
+# Since SLURM 22.05, srun may not inherit sbatch's --cpus-per-task, and then takes one CPU.
 step() {
-    srun --kill-on-bad-exit=1 "$@" &
+    srun --kill-on-bad-exit=1 ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} "$@" &
     wait $!
 }
 

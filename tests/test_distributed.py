@@ -138,15 +138,41 @@ def test_a_dead_rank_fails_the_job_and_a_restart_continues(graph, tmp_path):
     assert [line["step"] for line in logged(run)] == list(range(1, 61))
 
 
+def write_scripts(folder, bodies):
+    for name, body in bodies.items():
+        (folder / name).write_text(f"#!/bin/sh\n{body}\n")
+        (folder / name).chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("variables", "threads"),
+    [
+        ({"GPUS": "4"}, 4),
+        ({"GPUS": "32"}, 1),
+        ({}, 2),
+        ({"GPUS": "2", "SLURM_CPUS_PER_TASK": "6"}, 3),
+        ({"GPUS": "2", "QUOTA": "1000000"}, 5),
+        ({"GPUS": "4", "OMP_NUM_THREADS": "7"}, 7),
+    ],
+)
+def test_ranks_share_the_jobs_cpus(tmp_path, variables, threads):
+    """The machine has 16 CPUs and 8 GPUs."""
+    mocks = {"nproc": "echo 16", "python3": "echo 8", "torchrun": "echo $OMP_NUM_THREADS"}
+    write_scripts(tmp_path, mocks)
+    (tmp_path / "cpu.max").write_text(f"{variables.get('QUOTA', 'max')} 100000\n")
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "CGROUP": tmp_path} | variables
+    result = cli("embed", "run", launcher=[LAUNCH / "one-node.sh"], env=environment)
+    assert result.stdout == f"{threads}\n"
+
+
 def test_the_slurm_script_runs_each_verb_and_requeues_on_its_signal(tmp_path):
     mocks = {
         "scontrol": 'echo "scontrol $*" >> "$LOG"; echo localhost',
         "srun": 'echo "srun $HEAD $*" >> "$LOG"; [ -z "$WARN" ] || kill -USR1 $PPID',
     }
-    for name, body in mocks.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
+    write_scripts(tmp_path, mocks)
     job = {"SLURM_JOB_ID": "77", "SLURM_NNODES": "2", "SLURM_JOB_NODELIST": "n[0-1]"}
+    job["SLURM_CPUS_PER_TASK"] = "12"
     logs = []
     for warn in ("", "yes"):
         log = tmp_path / f"log{warn}"
@@ -155,5 +181,6 @@ def test_the_slurm_script_runs_each_verb_and_requeues_on_its_signal(tmp_path):
         logs.append(log.read_text().splitlines()[1:])
     endings = ["many-nodes.sh train g -o r -c x", "many-nodes.sh embed r", "signa-scale evaluate r"]
     assert all(line.endswith(end) for line, end in zip(logs[0], endings, strict=True))
+    assert all("--cpus-per-task=12" in line for line in logs[0])
     assert logs[0][0].startswith("srun localhost:20077")
     assert logs[1] == [logs[0][0], "scontrol requeue 77"]
