@@ -1,23 +1,17 @@
 """The command line: parse, call the API, print."""
 
+import atexit
 import errno
+import signal
 import sys
 import time
 
-import typer
-
-from signa_scale.cli import graphs, runs
-from signa_scale.errors import Interrupted, SignaError
-from signa_scale.progress import is_first_rank
+from signa_scale.errors import Interrupted, SignaError, printable_lines
+from signa_scale.interrupts import interruptible
 
 # Most errors strike every rank. Once the first has reported and left, torchrun ends the others, so
 # they speak only of errors that were theirs alone.
 FIRST_RANK_HEAD_START = 5.0
-
-COMMANDS = (
-    *(graphs.import_, graphs.generate, graphs.info, runs.train, runs.embed, runs.evaluate),
-    *(runs.predict, runs.similar, runs.report, runs.sweep, runs.reproduce),
-)
 
 
 def _describe(error: Exception) -> str:
@@ -33,18 +27,22 @@ def _describe(error: Exception) -> str:
 
 
 def main() -> None:
-    app = typer.Typer(
-        help="Node embeddings for large graphs, without labels.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-    )
-    for command in COMMANDS:
-        app.command(command.__name__.rstrip("_"))(command)
     try:
-        app(prog_name="signa-scale")
+        with interruptible():
+            # Loading the commands takes long enough for a Ctrl-C to arrive.
+            from signa_scale.cli.app import run_command
+
+            run_command()
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
     except (SignaError, OSError, MemoryError) as error:
+        from signa_scale.progress import is_first_rank
+
         if not is_first_rank():
             time.sleep(FIRST_RANK_HEAD_START)
-        print(_describe(error), file=sys.stderr)
+        print(printable_lines(_describe(error)), file=sys.stderr)
         sys.exit(128 + error.signal_number if isinstance(error, Interrupted) else 1)
+    finally:
+        # The work is over, and a Ctrl-C in the libraries' exit hooks would print a traceback.
+        atexit.register(signal.signal, signal.SIGINT, signal.SIG_DFL)

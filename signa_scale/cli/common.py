@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from signa_scale.errors import printable_lines
 from signa_scale.progress import is_first_rank
 
 GraphArgument = Annotated[str, typer.Argument(help="A graph store, or a data set's name.")]
@@ -37,7 +38,7 @@ def settings(assignments: list[str] | None) -> dict[str, Any]:
 
 def show(text: object) -> None:
     if is_first_rank():
-        print(text)
+        print(printable_lines(str(text)))
 
 
 def show_result(result: Any, tables: Iterable[object], as_json: bool) -> None:

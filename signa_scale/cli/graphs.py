@@ -7,6 +7,7 @@ import typer
 
 import signa_scale as signa
 from signa_scale.cli.common import AsJson, Overwrite, output, show, show_result
+from signa_scale.errors import printable
 from signa_scale.reporting.tables import score_tables
 
 FeatureDtype = Annotated[str, typer.Option(help="Store features as fp32 or fp16.")]
@@ -102,4 +103,4 @@ def info(
 
 
 def _readable(value: object) -> str:
-    return {int: "{:,}", float: "{:.6g}"}.get(type(value), "{}").format(value)
+    return printable({int: "{:,}", float: "{:.6g}"}.get(type(value), "{}").format(value))

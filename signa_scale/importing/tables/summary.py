@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from signa_scale.errors import listing
 from signa_scale.importing.tables.features import FeatureMatrix
 from signa_scale.importing.tables.keys import Key
 from signa_scale.importing.tables.roles import Place
-from signa_scale.importing.tables.table import Table, listing
+from signa_scale.importing.tables.table import Table
 
 
 def _heading(table: Table) -> str:

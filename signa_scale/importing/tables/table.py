@@ -16,13 +16,14 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from signa_scale.errors import SignaError, suggestion
+from signa_scale.errors import SignaError, listing, suggestion
 from signa_scale.files import CHUNK_VALUES
 from signa_scale.importing.classes import MISSING
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.dialect import Dialect
 from signa_scale.importing.tables.text import MAX_LINE, write_plain_copy
+from signa_scale.interrupts import raise_if_interrupted
 
 MAX_COLUMNS = 10_000
 SAMPLE_ROWS = 1000
@@ -55,12 +56,16 @@ class Database:
 
     def rows(self, query: str, *parameters: Any) -> list[Any]:
         rows: list[Any] = self.connection.execute(query, parameters).fetchall()
+        raise_if_interrupted()
         return rows
 
     def batches(self, query: str, width: int = 8) -> Iterator[Any]:
         """Arrow batches of the result. No other query may run until the last has been read."""
         with self.connection.sql(query).to_arrow_reader(max(1, CHUNK_VALUES // width)) as reader:
-            yield from reader
+            for batch in reader:
+                raise_if_interrupted()
+                yield batch
+        raise_if_interrupted()
 
 
 class Table:
@@ -246,11 +251,6 @@ class Table:
 
     def listing(self, columns: Sequence[int]) -> str:
         return listing([self.columns[n] or f"column {n + 1}" for n in columns])
-
-
-def listing(items: Sequence[str], limit: int = 12) -> str:
-    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
 
 
 def not_a_number(where: str, column: str, value: str) -> str:

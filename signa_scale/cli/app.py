@@ -1,0 +1,22 @@
+"""The table of commands."""
+
+import typer
+
+from signa_scale.cli import graphs, runs
+
+COMMANDS = (
+    *(graphs.import_, graphs.generate, graphs.info, runs.train, runs.embed, runs.evaluate),
+    *(runs.predict, runs.similar, runs.report, runs.sweep, runs.reproduce),
+)
+
+
+def run_command() -> None:
+    app = typer.Typer(
+        help="Node embeddings for large graphs, without labels.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for command in COMMANDS:
+        app.command(command.__name__.rstrip("_"))(command)
+    app(prog_name="signa-scale")
