@@ -3,6 +3,7 @@
 import dataclasses
 import gzip
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import layouts
@@ -13,6 +14,7 @@ from graphs import adjacency
 import signa_scale as signa
 from signa_scale import SignaError
 from signa_scale.importing.catalog import DATASETS
+from signa_scale.importing.download import download
 
 LAYOUTS = [
     ("photo", layouts.photo()),
@@ -110,23 +112,35 @@ def test_the_cache_follows_the_raw_files(provide):
 
 @pytest.fixture
 def server(monkeypatch):
-    """Serves Flickr's layout. Its `files` can be changed, and `promised` lengths falsified."""
+    """Serves Flickr's layout. Its `files` can be changed, and `promised` lengths falsified.
+
+    Each of `faults` spoils one answer: a status to fail with, or a share of the body to send.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             name = self.path[1:]
             httpd.requests.append(name)
-            if name not in httpd.files:
-                return self.send_error(404)
-            self.send_response(200)
-            self.send_header(
-                "Content-Length", str(httpd.promised.get(name, len(httpd.files[name])))
-            )
+            fault = httpd.faults.pop(0) if httpd.faults else 1.0
+            if name not in httpd.files or isinstance(fault, int):
+                return self.send_error(fault if name in httpd.files else 404)
+            content = httpd.files[name]
+            asked = self.headers.get("Range", "0") if httpd.takes_ranges else "0"
+            start, size = int(asked.strip("bytes=-")), httpd.promised.get(name, len(content))
+            self.send_response(206 if start else 200)
+            self.send_header("Content-Length", str(size - start))
+            self.send_header("ETag", f'"{zlib.crc32(content)}"')
+            if start:
+                self.send_header("Content-Range", f"bytes {start}-{size - 1}/{size}")
             self.end_headers()
-            return self.wfile.write(httpd.files[name])
+            body = content[start : start + int(fault * size)]
+            httpd.bytes_sent += len(body)
+            return self.wfile.write(body)
 
+    monkeypatch.setattr("signa_scale.importing.download.RETRY_SECONDS", (0, 0, 0))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
         httpd.files, httpd.promised, httpd.requests = layouts.flickr(), {}, []
+        httpd.faults, httpd.takes_ranges, httpd.bytes_sent = [], False, 0
         urls = {name: f"http://127.0.0.1:{httpd.server_port}/{name}" for name in httpd.files}
         served = dataclasses.replace(DATASETS["flickr"], urls=urls, num_nodes=12, num_features=3)
         monkeypatch.setitem(DATASETS, "flickr", served)
@@ -144,7 +158,7 @@ def server(monkeypatch):
         ("feats.npy", "cut", "cut-off"),
         ("adj_full.npz", "cut", "cut-off"),
         ("class_map.json", "cut", "cut-off"),
-        ("feats.npy", "hang up", "IncompleteRead"),
+        ("feats.npy", "hang up", "connection closed after"),
         ("feats.npy", "missing", "404"),
         ("feats.npy", "other shape", "3 features, but the files hold 12 and 2"),
     ],
@@ -163,6 +177,31 @@ def test_a_bad_download_is_rejected_and_a_retry_works(server, tmp_path, file, fa
     assert not list(tmp_path.rglob(f"*{file}*"))
     server.files[file] = good
     assert signa.import_graph(dataset="flickr").num_nodes == 12
+
+
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_a_download_outlasts_passing_faults(server, tmp_path, monkeypatch, capsys, takes_ranges):
+    monkeypatch.setattr("signa_scale.progress.PLAIN_LINE_SECONDS", 0)
+    server.takes_ranges, content = takes_ranges, server.files["feats.npy"]
+    server.faults = [503, 0.1, 429, *[0.1] * (5 if takes_ranges else 1)]
+    download(DATASETS["flickr"].urls["feats.npy"], tmp_path / "to" / "feats.npy")
+    assert [path.read_bytes() for path in (tmp_path / "to").iterdir()] == [content]
+    assert (server.bytes_sent == len(content)) == takes_ranges
+    assert "MB" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("has_changed", [False, True])
+def test_the_next_call_continues_a_download_of_the_same_file(server, tmp_path, has_changed):
+    url, path = DATASETS["flickr"].urls["feats.npy"], tmp_path / "feats.npy"
+    server.takes_ranges, server.faults = True, [0.8, 503, 503, 503]
+    with pytest.raises(SignaError, match="503"):
+        download(url, path)
+    assert not path.exists()
+    if has_changed:
+        server.files["feats.npy"] = layouts.saved(np.save, layouts.X + 1)
+    download(url, path)
+    assert path.read_bytes() == server.files["feats.npy"]
+    assert (server.bytes_sent == path.stat().st_size) != has_changed
 
 
 def test_what_is_at_hand_is_not_downloaded(server, provide, tmp_path):
