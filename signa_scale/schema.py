@@ -30,6 +30,8 @@ class Column(BaseModel, frozen=True):
 class Schema(BaseModel, frozen=True):
     # Empty when the features came as a plain matrix, or are structural.
     columns: list[Column] = []
+    # What was subtracted from a feature, by its number, so that storing it lost no digits.
+    offsets: dict[int, float] = {}
     structural: bool = False
     class_names: list[str] = []
     integer_ids: bool = True

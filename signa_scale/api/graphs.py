@@ -53,7 +53,7 @@ def import_graph(
         raise SignaError("Name a folder for the graph store with -o.")
     schema, scratch = Run.open(like).schema if like else None, hidden_sibling(Path(out), "reading")
     return import_store(
-        lambda: open_source(inputs, table_options, scratch, schema),
+        lambda: open_source(inputs, table_options, scratch, schema, feature_dtype),
         Path(out),
         StoreOptions(feature_dtype),
         overwrite,

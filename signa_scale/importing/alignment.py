@@ -10,6 +10,7 @@ from signa_scale.files import row_chunks
 from signa_scale.graph import Graph, csr_edges
 from signa_scale.ids import NodeIds
 from signa_scale.importing.features import read_features
+from signa_scale.importing.offsets import minus
 from signa_scale.importing.source import GraphSource
 from signa_scale.schema import Column, Schema
 
@@ -55,21 +56,32 @@ def needs_aligning(graph: Graph, trained: Schema, num_features: int) -> bool:
             raise SignaError(
                 f"{graph.path} filled the gaps in {column.name} with its own mean. {WAY_OUT}"
             )
-    return _layout(new.columns) != _layout(trained.columns)
+    return _layout(new.columns) != _layout(trained.columns) or new.offsets != trained.offsets
 
 
 def aligned(graph: Graph, trained: Schema) -> GraphSource:
     """Categories that training never saw are left out, and those the new graph lacks are zero."""
-    place_of = {feature: n for n, feature in enumerate(_layout(trained.columns))}
-    pairs = [(n, place_of[f]) for n, f in enumerate(_layout(graph.schema.columns)) if f in place_of]
-    entries = np.ones(len(pairs), np.float32), tuple(np.array(pairs, int).reshape(-1, 2).T)
-    selection = sparse.csr_array(entries, shape=(graph.num_features, len(place_of)))
+    selection = sparse.eye_array(graph.num_features, format="csr")
+    if trained.columns:
+        place_of = {feature: n for n, feature in enumerate(_layout(trained.columns))}
+        own = enumerate(_layout(graph.schema.columns))
+        pairs = [(n, place_of[feature]) for n, feature in own if feature in place_of]
+        entries = np.ones(len(pairs)), tuple(np.array(pairs, int).reshape(-1, 2).T)
+        selection = sparse.csr_array(entries, shape=(graph.num_features, len(place_of)))
+    undone = {feature: -offset for feature, offset in graph.schema.offsets.items()}
+
+    def as_in_training(rows: slice) -> Any:
+        original = minus(read_features(graph.features, graph.num_features, rows), undone)
+        return minus(original @ selection, trained.offsets)
+
     chunks = row_chunks(graph.num_nodes, max(selection.shape))
     ids: Any = NodeIds(graph).text
     return GraphSource(
         graph.num_nodes,
         csr_edges(graph.structure.indptr, graph.structure.indices),
-        (read_features(graph.features, graph.num_features, rows) @ selection for rows in chunks),
+        map(as_in_training, chunks),
         ids=None if ids is None else [ids],
-        schema=graph.schema.model_copy(update={"columns": trained.columns}),
+        schema=graph.schema.model_copy(
+            update={"columns": trained.columns, "offsets": trained.offsets}
+        ),
     )

@@ -13,6 +13,7 @@ from signa_scale.graph import UNLABELLED
 MAX_CLASSES = 10_000
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL", "null", "None", "?", "\\N")
 BRACKETED = re.compile(r"\[(.*)\]", re.DOTALL)
+FLAG_VALUES = {"0": 0, "1": 1, "-1": -1, "false": 0, "true": 1, "": np.nan}
 
 
 class Classes(NamedTuple):
@@ -23,6 +24,8 @@ class Classes(NamedTuple):
     @classmethod
     def of(cls, values: list[str], where: str, separator: str | None = None) -> "Classes":
         """`values` are the distinct labels. Numbers sort as numbers, and -1 means unknown."""
+        if (flags := _flag_rows(values, where)) is not None:
+            return cls([], from_flags(flags))
         separator = separator or _guess_separator(values)
         parts = [[_canonical(part, where) for part in _split(value, separator)] for value in values]
         names = sorted({name for part in parts for name in part})
@@ -32,6 +35,8 @@ class Classes(NamedTuple):
                 numbers = numbers[1:]
             is_numbered = numbers and numbers[0] >= 0 and numbers[-1] < 2 * len(numbers)
             names = list(map(str, range(numbers[-1] + 1) if is_numbered else numbers))
+        elif str(UNLABELLED) in names:
+            names.remove(str(UNLABELLED))
         if len(names) > MAX_CLASSES:
             raise SignaError(
                 f"There are {len(names):,} classes in {where}; the limit is {MAX_CLASSES:,}."
@@ -44,8 +49,79 @@ class Classes(NamedTuple):
             encoded = np.zeros((len(values), len(names)), np.int8)
             for row, value, classes in zip(encoded, values, members, strict=True):
                 row[classes] = 1
-                row -= value in MISSING
+                # Only an empty list says that a node is known to have no class.
+                row -= not classes and not re.fullmatch(r"\[\s*\]", value)
         return cls([] if names == list(map(str, range(len(names)))) else names, encoded)
+
+
+def number_classes(labels: Array) -> tuple[Array, list[str]]:
+    """An array of labels, with one or a row for each node, as it is stored, and the class names."""
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        check_flags(labels)
+        return from_flags(labels), []
+    labels = labels[:, 0] if labels.ndim == 2 and labels.shape[1] == 1 else labels
+    if labels.ndim != 1 or (labels.dtype.kind in "iuf" and not (labels < 0).any()):
+        return labels, []
+    if labels.dtype == object:
+        labels = np.array([str(np.asarray(label).tolist()) for label in labels])
+        labels[labels == "<NA>"] = ""  # That is how pandas spells its own missing value.
+    values, codes = np.unique(labels, return_inverse=True)
+    classes = Classes.of(values.astype(str).tolist(), "the labels")
+    return classes.encoded[codes], classes.names
+
+
+def check_flags(rows: Array) -> None:
+    if rows.dtype.kind not in "biuf":
+        raise SignaError(f"Rows of labels must hold 0 and 1, not {rows.dtype}.")
+    is_wrong = (rows > 0) & (rows != 1)
+    if is_wrong.any():
+        node = int(is_wrong.any(1).argmax())
+        raise SignaError(
+            f"Node {node} has the label {rows[node].max():g}. In a row with a place for each "
+            "class, labels are 0 or 1, or -1 for unknown."
+        )
+
+
+def known_flags(flags: Array) -> Array:
+    """Rows of 0 and 1. One with a gap, or with -1 where 0 is the word for no, is unknown."""
+    has_signs = not (flags == 0).any()
+    is_known = (flags >= (-1 if has_signs else 0)).all(1)
+    rows: Array = (flags > 0).astype(np.int8)
+    rows[~is_known] = UNLABELLED
+    return rows
+
+
+def from_flags(flags: Array) -> Array:
+    """As `known_flags`, but one-hot rows become class numbers."""
+    rows = known_flags(flags)
+    counts = (rows > 0).sum(1)
+    if counts.max(initial=0) > 1:
+        return rows
+    return np.where(counts == 1, rows.argmax(1), UNLABELLED).astype(np.int32)
+
+
+def _flag_rows(values: list[str], where: str) -> Array | None:
+    """The values as rows with a place for each class, if all are written like `[0, 1, 0]`."""
+    rows = {}
+    for value in values:
+        cells = [cell for cell in re.split(r"""[\s,;|'"]+""", value.strip("[]()")) if cell]
+        words = ["" if cell in MISSING else re.sub(r"\.0*$", "", cell).lower() for cell in cells]
+        if not set(words) <= FLAG_VALUES.keys():
+            return None
+        row = [FLAG_VALUES[word] for word in words]
+        # A lone -1 or NaN stands for a whole row that is unknown.
+        if len(row) > 1 or any(flag >= 0 for flag in row):
+            rows[value] = row
+    widths = set(map(len, rows.values()))
+    if len(widths) > 1 and any(row.count(0) > 1 for row in rows.values()):
+        raise SignaError(
+            f"The rows of 0 and 1 in {where} have from {min(widths)} to {max(widths)} places. "
+            "Give each a place for every class."
+        )
+    has_decimal_commas = all(re.fullmatch(r"-?\d,0", value) for value in rows)
+    if len(widths) != 1 or (width := widths.pop()) < 2 or has_decimal_commas:
+        return None
+    return np.array([rows.get(value, [np.nan] * width) for value in values], np.float32)
 
 
 def _guess_separator(values: list[str]) -> str | None:

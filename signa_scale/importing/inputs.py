@@ -4,17 +4,20 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from scipy import sparse
 
 from signa_scale.errors import SignaError
 from signa_scale.files import scratch_folder
+from signa_scale.importing.classes import number_classes
+from signa_scale.importing.offsets import with_offsets
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.readers import arrays, graphsaint, ogb, ppi
 from signa_scale.importing.source import GraphSource
+from signa_scale.interrupts import interruptible
 from signa_scale.schema import Schema
 
 # In a folder of tables, a file's role is the last of these words in its name.
@@ -53,7 +56,9 @@ class Inputs(NamedTuple):
 
 
 def _is_table(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike) or hasattr(value, "columns")
+    return (
+        isinstance(value, str | os.PathLike) or hasattr(value, "columns") or arrays.is_series(value)
+    )
 
 
 def _as_path(value: Any) -> Any:
@@ -77,7 +82,19 @@ def _as_path(value: Any) -> Any:
 
 @contextmanager
 def open_source(
-    inputs: Inputs, options: TableOptions, scratch: Path, like: Schema | None = None
+    inputs: Inputs,
+    options: TableOptions,
+    scratch: Path,
+    like: Schema | None = None,
+    feature_dtype: str = "fp32",
+) -> Iterator[GraphSource]:
+    with _open_reader(inputs, options, scratch, like) as source:
+        yield with_offsets(source, feature_dtype, like)
+
+
+@contextmanager
+def _open_reader(
+    inputs: Inputs, options: TableOptions, scratch: Path, like: Schema | None
 ) -> Iterator[GraphSource]:
     graph, parts = _as_path(inputs.graph), inputs.parts()
     if graph is not None and parts:
@@ -86,7 +103,7 @@ def open_source(
         )
     with scratch_folder(scratch):
         if graph is not None and (whole := _read_whole(graph, scratch)):
-            yield whole
+            yield _with_classes(whole)
             return
         if isinstance(graph, Path) and graph.is_dir():
             parts = _folder_parts(graph)
@@ -97,25 +114,42 @@ def open_source(
             raise SignaError(
                 "Nothing to import. Give --edges, --nodes, --dataset, or a file or folder."
             )
-        if _are_numbered(parts):
-            yield arrays.read_arrays(**dict(parts))
+        if numbered := _as_numbered(parts):
+            yield _with_classes(arrays.read_arrays(**numbered))
             return
         # DuckDB and Arrow are imported only where tables are read.
         from signa_scale.importing.tables.reader import TableReader
 
-        tables = [table for role, value in parts for table in _as_tables(role, value)]
-        with closing(TableReader(tables, options, scratch, like)) as reader:
+        with interruptible(), closing(TableReader(parts, options, scratch, like)) as reader:
             yield reader.read()
 
 
-def _are_numbered(parts: list[tuple[str, Any]]) -> bool:
-    """Whether these are arrays with a row for each node. In a lone list of pairs, they are ids."""
-    roles = [role for role, _ in parts]
-    if len(set(roles)) < len(roles) or "nodes" in roles:
-        return False
-    if not all(arrays.is_array(value) for _, value in parts):
-        return False
-    return roles != ["edges"] or sparse.issparse(arrays.as_array(parts[0][1]))
+def _with_classes(source: GraphSource) -> GraphSource:
+    if source.labels is None:
+        return source
+    labels, class_names = number_classes(source.labels)
+    schema = source.schema.model_copy(update={"class_names": class_names})
+    return replace(source, labels=labels, schema=schema if class_names else source.schema)
+
+
+def _as_numbered(parts: list[tuple[str, Any]]) -> dict[str, Any] | None:
+    """The parts by role, if they are arrays with a row for each node.
+
+    In a lone list of pairs, the numbers are ids.
+    """
+    by_role = dict(parts)
+    if len(by_role) < len(parts) or "nodes" in by_role:
+        return None
+    for role, value in parts:
+        if role != "edges" and arrays.is_series(value):
+            features = by_role.get("features")
+            size = arrays.as_array(features).shape[0] if arrays.is_array(features) else len(value)
+            has_numbers = role == "labels" or value.dtype.kind in "biuf"
+            by_role[role] = arrays.in_id_order(value, size) if has_numbers else None
+    if not all(map(arrays.is_array, by_role.values())):
+        return None
+    is_pairs = list(by_role) == ["edges"] and not sparse.issparse(arrays.as_array(by_role["edges"]))
+    return None if is_pairs else by_role
 
 
 def _read_whole(graph: Any, scratch: Path) -> GraphSource | None:
@@ -147,29 +181,3 @@ def _folder_parts(folder: Path) -> list[tuple[str, Any]]:
             f"{folder} has {problem}. Name the files with --edges, --nodes and --features."
         )
     return sorted(parts, key=lambda part: Inputs._fields.index(part[0]))
-
-
-def _as_tables(role: str, value: Any) -> list[tuple[str, Any]]:
-    """An array among tables, as tables. Its row i belongs to the id i."""
-    import pyarrow as pa
-
-    if not arrays.is_array(value):
-        return [(role, value)]
-    if role == "edges":
-        source, target = arrays.edge_pairs(value).T
-        return [(role, pa.table({"source": source, "target": target}))]
-    array = arrays.as_array(value)
-    ids = {"id": np.arange(array.shape[0])}
-    if role == "nodes" and array.ndim == 1:
-        return [(role, pa.table({"id": array}))]
-    if sparse.issparse(array):
-        entries = array.tocoo()
-        long = {"id": entries.row, "feature": entries.col, "value": entries.data}
-        return [("nodes", pa.table(ids)), (role, pa.table(long))]
-    rows = array.reshape(len(array), -1)
-    if role == "labels":
-        if rows.shape[1] > 1:
-            return [(role, pa.table(ids | {"label": [np.flatnonzero(row) for row in rows]}))]
-        return [(role, pa.table(ids | {"label": rows[:, 0]}))]
-    vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
-    return [(role, pa.table(ids | {"features": vectors}))]

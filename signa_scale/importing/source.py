@@ -1,6 +1,6 @@
 """What a reader hands to the builder."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,12 +14,13 @@ from signa_scale.schema import Schema
 
 @dataclass(frozen=True)
 class GraphSource:
-    """A graph whose edges and features arrive in chunks, and are read once."""
+    """A graph whose edges and features arrive in chunks."""
 
     num_nodes: int
     # [k, 2] node numbers; in any order or direction, with repeats and self-loops or without.
     edges: Iterable[Array]
     # Consecutive rows, as NumPy arrays or SciPy sparse matrices. None asks for structural ones.
+    # A reader of the user's data gives `Chunks`, because choosing offsets takes a first pass.
     features: Iterable[Any] | None
     # [N] class numbers or [N, C] of 0 and 1. Negative or NaN means unknown.
     labels: Array | None = None
@@ -36,13 +37,23 @@ class GraphSource:
     notes: list[str] = field(default_factory=list)
 
 
-def in_chunks(matrix: Any) -> Iterator[Any]:
+@dataclass(frozen=True)
+class Chunks:
+    """Pieces that can be read more than once."""
+
+    read: Callable[[], Iterator[Any]]
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.read()
+
+
+def in_chunks(matrix: Any) -> Iterable[Any]:
     """The rows of a dense or SciPy sparse matrix, a bounded number at a time."""
     if matrix.ndim != 2:
         raise SignaError(f"Expected a table with rows and columns, not the shape {matrix.shape}.")
     num_rows, width = matrix.shape
     width = width if isinstance(matrix, np.ndarray) else matrix.nnz // max(num_rows, 1)
-    return (matrix[rows] for rows in row_chunks(num_rows, width))
+    return Chunks(lambda: (matrix[rows] for rows in row_chunks(num_rows, width)))
 
 
 def split_roles(num_nodes: int, parts: Iterable[Any]) -> Array:

@@ -1,7 +1,7 @@
 """Graphs whose nodes are numbered from 0: arrays, SciPy matrices, PyG `Data`, `.npz` files."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,9 @@ from scipy import sparse
 from signa_scale.errors import SignaError
 from signa_scale.files import Array, map_array
 from signa_scale.graph import csr_edges
-from signa_scale.importing.classes import Classes
 from signa_scale.importing.readers import gnn_benchmark
 from signa_scale.importing.readers.common import open_npz, reading
 from signa_scale.importing.source import GraphSource, in_chunks, split_roles
-from signa_scale.schema import Schema
 
 NPZ_NAMES = {
     "edges": ("edge_index", "edges"),
@@ -28,8 +26,24 @@ MASKS = ("train_mask", "val_mask", "test_mask")
 def is_array(value: Any) -> bool:
     if isinstance(value, Path):
         return value.suffix.lower() in (".npy", ".npz")
-    is_frame = hasattr(value, "columns")
-    return not is_frame and (hasattr(value, "shape") or isinstance(value, list | tuple))
+    is_labelled = hasattr(value, "columns") or is_series(value)
+    return not is_labelled and (hasattr(value, "shape") or isinstance(value, list | tuple))
+
+
+def is_series(value: Any) -> bool:
+    return hasattr(value, "iloc") and value.ndim == 1
+
+
+def is_list_of_ids(value: Any) -> bool:
+    return is_series(value) or (is_array(value) and as_array(value).ndim == 1)
+
+
+def in_id_order(series: Any, num_nodes: int) -> Array | None:
+    """A pandas Series as an array, if its index holds each node number once."""
+    if series.index.dtype.kind not in "iu":
+        return None
+    ordered = series.sort_index()
+    return np.asarray(ordered) if np.array_equal(ordered.index, np.arange(num_nodes)) else None
 
 
 def as_array(value: Any) -> Any:
@@ -45,7 +59,9 @@ def as_array(value: Any) -> Any:
             entries = value.to_sparse_coo().coalesce()
             parts = entries.values().numpy(), tuple(entries.indices().numpy())
             return sparse.csr_array(parts, shape=tuple(value.shape))
-        return (value.float() if value.is_floating_point() else value).numpy()
+        # NumPy has no bfloat16.
+        is_narrow = value.is_floating_point() and value.element_size() < 4
+        return (value.float() if is_narrow else value).numpy()
     try:
         return sparse.csr_array(value) if sparse.issparse(value) else np.asarray(value)
     except ValueError as error:
@@ -85,6 +101,7 @@ def read_arrays(
     sizes = [num_nodes, *(array.shape[0] for array in (x, y) if array is not None)]
     if isinstance(edges, Path) or sparse.issparse(edges):
         edges = as_array(edges)
+    pieces: Iterable[Array]
     if sparse.issparse(edges):
         if edges.shape[0] != edges.shape[1]:
             raise SignaError(f"An adjacency matrix is square, and this one is {edges.shape}.")
@@ -97,27 +114,14 @@ def read_arrays(
         if not any(sizes) and pairs.dtype.kind in "iu":
             sizes.append(int(pairs.max(initial=0)) + 1)
     size = next(filter(None, sizes), 1)
-    y, class_names = _number_classes(y)
     return GraphSource(
         size,
         pieces,
         None if x is None else in_chunks(x),
-        y,
+        y.toarray() if y is not None and sparse.issparse(y) else y,
         _read_masks(size, masks),
         edge_count=count,
-        schema=Schema(class_names=class_names),
     )
-
-
-def _number_classes(labels: Any) -> tuple[Array | None, list[str]]:
-    labels = labels.toarray() if sparse.issparse(labels) else labels
-    if labels is None or labels.ndim != 1:
-        return labels, []
-    if labels.dtype.kind in "iuf" and not (labels < 0).any():
-        return labels, []
-    values, codes = np.unique(labels.astype(str), return_inverse=True)
-    classes = Classes.of(values.tolist(), "the labels")
-    return classes.encoded[codes], classes.names
 
 
 def _read_masks(num_nodes: int, masks: Sequence[Any]) -> Array | None:

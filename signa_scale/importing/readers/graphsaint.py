@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from signa_scale.files import Array, map_array
-from signa_scale.graph import UNLABELLED, csr_edges
+from signa_scale.graph import csr_edges
 from signa_scale.importing.readers.common import open_npz, read_csr, read_json, reading
 from signa_scale.importing.source import GraphSource, in_chunks, split_roles
 
@@ -33,6 +33,6 @@ def _read_labels(path: Path, num_nodes: int) -> Array:
     with reading(path):
         class_of = dict(read_json(path))
         known = np.array(list(class_of.values()), np.float32)
-        labels = np.full((num_nodes, *known.shape[1:]), UNLABELLED, np.float32)
+        labels = np.full((num_nodes, *known.shape[1:]), np.nan, np.float32)
         labels[np.array(list(class_of), np.uint32)] = known
     return labels

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from signa_scale.errors import SignaError
 from signa_scale.files import CHUNK_VALUES, Array, map_array
 from signa_scale.importing.readers.common import reading, unpack
-from signa_scale.importing.source import GraphSource, in_chunks, split_roles
+from signa_scale.importing.source import Chunks, GraphSource, in_chunks, split_roles
 
 
 def read(folder: Path, scratch: Path) -> GraphSource:
@@ -19,7 +19,7 @@ def read(folder: Path, scratch: Path) -> GraphSource:
     if not (raw / "data.npz").exists():
         labels = _whole_csv(raw / "node-label.csv.gz", np.float32)
         edges = _csv_chunks(raw / "edge.csv.gz", np.int64)
-        features = _csv_chunks(raw / "node-feat.csv.gz", np.float64)
+        features = Chunks(lambda: _csv_chunks(raw / "node-feat.csv.gz", np.float64))
         return GraphSource(len(labels), edges, features, labels, _read_split(folder, len(labels)))
     # An .npz cannot be memory-mapped, but the .npy files in it can.
     data = unpack(raw / "data.npz", scratch / "data")

@@ -83,7 +83,7 @@ class LongFeatures:
         placed = f"{entries} JOIN {entries}_places USING (feature)"
         paths = [table.database.scratch / f"{entries}-{part}.npy" for part in range(3)]
         with ExitStack() as stack:
-            writers = list(map(stack.enter_context, map(ArrayWriter, paths, ("i8", "i4", "f4"))))
+            writers = list(map(stack.enter_context, map(ArrayWriter, paths, ("i8", "i4", "f8"))))
             ordered = f"SELECT DISTINCT node, place, value FROM {placed} ORDER BY 1, 2"
             for batch in table.batches(ordered):
                 for writer, cells in zip(writers, batch.columns, strict=True):

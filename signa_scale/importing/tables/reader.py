@@ -6,24 +6,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from signa_scale.errors import SignaError
+import pyarrow as pa
+
+from signa_scale.errors import SignaError, listing
 from signa_scale.files import Array
 from signa_scale.graph import Role
 from signa_scale.importing.options import TableOptions
-from signa_scale.importing.source import GraphSource
-from signa_scale.importing.tables import summary
+from signa_scale.importing.source import Chunks, GraphSource
+from signa_scale.importing.tables import indexed, summary
 from signa_scale.importing.tables.features import FeatureMatrix, choose_columns, match_columns
 from signa_scale.importing.tables.json_map import json_as_parquet
 from signa_scale.importing.tables.keys import TOTALS, Key, edge_keys, node_key
 from signa_scale.importing.tables.long import long_columns
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.roles import Encoder, Place, Roles, spread_over_nodes
-from signa_scale.importing.tables.table import Database, Table, listing
+from signa_scale.importing.tables.table import Database, Table
 from signa_scale.schema import Schema
 
 
 class TableReader:
-    """`sources` pairs each table with its role: edges, nodes, features or labels."""
+    """`sources` pairs each table or array with its role: edges, nodes, features or labels."""
 
     def __init__(
         self,
@@ -39,23 +41,56 @@ class TableReader:
             raise SignaError(f"There is no encoding named {options.encoding}.") from None
         self._options, self._database = options, Database(scratch)
         self.notes: list[str] = []
-        tables = [self._open(role, source) for role, source in sources]
-        edges = next((table for table in tables if table.role == "edges"), None)
         self._like, earlier = like if like and like.columns else None, like or Schema()
         if earlier.kinds:
             self._options = options = replace(options, bipartite=True)
-        self._ends = edge_keys(edges, _as_before(options, edges, earlier)) if edges else None
-        self._end_names = [end.name for end in self._ends] if self._ends else earlier.edge_columns
-        keys = [
-            node_key(t, self._end_names, _as_before(options, t, earlier))
-            for t in tables
-            if t is not edges
-        ]
+        self._ends, self._end_names = None, earlier.edge_columns
+        if (edge_source := dict(sources).get("edges")) is not None:
+            edges = self._open("edges", indexed.plain_table("edges", edge_source))
+            self._ends = edge_keys(edges, _as_before(options, edges, earlier))
+            self._end_names = [end.name for end in self._ends]
+        keys = self._open_node_tables([part for part in sources if part[0] != "edges"], earlier)
         self._long = [key for key in keys if key.table.role != "labels" and long_columns(key)]
         self._wide = [key for key in keys if key not in self._long]
 
     def close(self) -> None:
         self._database.connection.close()
+
+    def _open_node_tables(self, sources: Sequence[tuple[str, Any]], earlier: Schema) -> list[Key]:
+        """The id column of each part. Those that have none are given one."""
+        sides = self._end_names if self._options.bipartite else []
+        id_names = [self._options.id or "id", *sides, *earlier.id_columns]
+        keys: dict[int, list[Key]] = {}
+        nodes, node_source = None, None
+        # The parts with ids of their own go first, because the others may refer to their rows.
+        is_indexed = [indexed.is_indexed(role, source, id_names) for role, source in sources]
+        for n in sorted(range(len(sources)), key=is_indexed.__getitem__):
+            role, source = sources[n]
+            if is_indexed[n]:
+                keys[n] = self._open_indexed(role, source, nodes, node_source)
+            else:
+                table = self._open(role, indexed.plain_table(role, source))
+                options = _as_before(self._options, table, earlier)
+                keys[n] = [node_key(table, self._end_names, options)]
+            lists_nodes = role != "labels" and (not is_indexed[n] or hasattr(source, "iloc"))
+            if nodes is None and lists_nodes and not long_columns(keys[n][0]):
+                nodes, node_source = keys[n][0], source
+        return [key for n in sorted(keys) for key in keys[n]]
+
+    def _open_indexed(
+        self, role: str, source: Any, nodes: Key | None, node_source: Any
+    ) -> list[Key]:
+        index_name = source.index.name if hasattr(source, "iloc") else None
+        name = "id" if index_name is None else str(index_name)
+        try:
+            ids = indexed.row_ids(role, source, nodes, node_source)
+            parts = indexed.with_ids(role, source, ids, name)
+        except pa.ArrowException as error:
+            raise SignaError(f"Cannot read the {role}: {error}") from error
+        tables = [self._open(*part) for part in parts]
+        if self._options.bipartite:
+            return [node_key(table, self._end_names, self._options) for table in tables]
+        return [Key.of(table, 0) for table in tables]
 
     def _open(self, role: str, source: Any) -> Table:
         if not (isinstance(source, Path) and ".json" in map(str.lower, source.suffixes[-2:])):
@@ -113,7 +148,7 @@ class TableReader:
         return GraphSource(
             numbering.num_nodes,
             self._edges(numbering),
-            matrix.chunks() if matrix.width else None,
+            Chunks(matrix.chunks) if matrix.width else None,
             labels,
             splits,
             numbering.graph_ptr() if roles.graph_id else None,

@@ -7,18 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from signa_scale.errors import SignaError, suggestion
+from signa_scale.errors import SignaError, listing, suggestion
 from signa_scale.files import Array
-from signa_scale.graph import UNLABELLED, Role
-from signa_scale.importing.classes import MISSING, Classes
+from signa_scale.graph import Role
+from signa_scale.importing.classes import FLAG_VALUES, MISSING, Classes, known_flags
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.source import split_roles
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.columns import Dropped, category_sql, classify
 from signa_scale.importing.tables.keys import Key
-from signa_scale.importing.tables.table import Table, listing
+from signa_scale.importing.tables.table import Table
 
 MAX_DISTINCT_LABELS = 100_000
+# An empty cell among flags, where -1 may mean no.
+GAP = -2
 PARTS = {
     **dict.fromkeys(("train", "training", "tr"), Role.TRAIN),
     **dict.fromkeys(("val", "valid", "validation", "dev", "va"), Role.VALIDATION),
@@ -93,7 +95,11 @@ class Roles:
         return all(value.lower() in PARTS for value in place.table.sample(place.column))
 
     def _usual_label(self) -> list[Place]:
-        candidates = self.label_like
+        # A label file, or an array or Series of labels, outranks a column of the node table.
+        given = [p for p in self._places if p.table.role == "labels" and p not in self.excluded]
+        named = [p for p in given if p in self.label_like]
+        is_lone = len(given) == 1 and given[0] not in (self.split, self.graph_id, *self.masks)
+        candidates = given if is_lone else named or self.label_like
         if not candidates:
             taken = {self.split, self.graph_id, *self.masks, *self.excluded}
             in_label_file = [p for p in self._places if p.table.role == "labels" and p not in taken]
@@ -121,8 +127,8 @@ class Roles:
 
     def read_labels(self, spread: "Spread") -> tuple[Array | None, list[str]]:
         if len(self.labels) > 1:
-            columns = [spread(place, _flags(place, UNLABELLED)) for place in self.labels]
-            return np.stack(columns, axis=1), [place.name for place in self.labels]
+            columns = [spread(place, _flags(place, GAP)) for place in self.labels]
+            return known_flags(np.stack(columns, axis=1)), [place.name for place in self.labels]
         if not self.labels:
             return None, []
         class_names: list[str] = []
@@ -163,12 +169,7 @@ def _meanings(place: Place, meaning: dict[str, Any], allowed: str) -> Encoder:
 
 
 def _flags(place: Place, missing: int) -> Encoder:
-    meaning = dict.fromkeys(map(str.lower, MISSING), missing) | {
-        "0": 0,
-        "1": 1,
-        "false": 0,
-        "true": 1,
-    }
+    meaning = FLAG_VALUES | dict.fromkeys(map(str.lower, MISSING), missing)
     return _meanings(place, meaning, "0 or 1")
 
 

@@ -29,10 +29,13 @@ class WideFeatures:
         self.columns = list(columns.values())
         self._starts = np.cumsum([0, *(max(len(column.means), 1) for column in self.columns)])
         path, width = table.database.scratch / f"{table.view}.npy", int(self._starts[-1])
-        require_space(path, 4 * num_nodes * width, f"Reading {table.name}")
-        with ArrayWriter(path, np.float32, (width,)) as writer:
+        # Numbers keep their precision until it is known which of them need an offset.
+        is_single = (table.types[n].startswith("FLOAT") for n, c in columns.items() if c.means)
+        dtype = np.dtype(np.float32 if all(is_single) else np.float64)
+        require_space(path, dtype.itemsize * num_nodes * width, f"Reading {table.name}")
+        with ArrayWriter(path, dtype, (width,)) as writer:
             for rows in row_chunks(num_nodes, width):
-                writer.append(np.full((rows.stop - rows.start, width), np.nan, np.float32))
+                writer.append(np.full((rows.stop - rows.start, width), np.nan, dtype))
         self._slots = np.lib.format.open_memmap(path, "r+")
         self.num_unseen, done = 0, 0
         for batch in table.batches(self._query(columns), 4 * width):
@@ -116,7 +119,7 @@ class WideFeatures:
                 yield sparse.csr_array(entries, shape=(len(block), column.width))
             else:
                 yield (
-                    np.where(np.isnan(block), np.array(column.means, np.float32), block)
+                    np.where(np.isnan(block), np.array(column.means), block)
                     if column.num_missing
                     else block
                 )
