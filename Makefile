@@ -13,11 +13,13 @@ quote = '$(subst ','\'',$(1))'
 SIGNA := $(BIN)/signa-scale
 LAUNCH := $(if $(filter 1,$(GPUS)),$(SIGNA),PATH="$(CURDIR)/$(BIN):$$PATH" GPUS=$(GPUS) launch/one-node.sh)
 SETTINGS := $(if $(SEED),train.seed=$(SEED)) $(SET)
+# The command line alone decides the settings, so an earlier SET or CONFIG is never kept unseen.
+RESUME := $(if $(filter-out 0 no false,$(OVERWRITE)),--overwrite,--resume --no-keep-settings)
 
 .PHONY: train install test test-extensions test-wheel lint bench gpu-check reproduce
 
 train: $(INSTALLED)
-	$(LAUNCH) train $(call quote,$(DATASET)) -o $(call quote,$(RUN)) $(if $(OVERWRITE),--overwrite,--resume) \
+	$(LAUNCH) train $(call quote,$(DATASET)) -o $(call quote,$(RUN)) $(RESUME) \
 		$(foreach config,$(CONFIG),-c $(call quote,$(config))) $(foreach setting,$(SETTINGS),--set $(call quote,$(setting)))
 	$(LAUNCH) embed $(call quote,$(RUN))
 	$(SIGNA) evaluate $(call quote,$(RUN))

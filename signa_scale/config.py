@@ -211,20 +211,24 @@ def presets() -> dict[str, Path]:
     }
 
 
-def load_config(preset_or_file: PathLike, base: Config | None = None) -> Config:
-    """`base`, or the defaults, updated from a YAML file or a preset."""
-    name = str(preset_or_file)
+def _read_settings(name: str) -> tuple[Path, dict[str, Any]]:
     path = Path(name) if Path(name).is_file() else presets().get(name)
     if path is None:
         raise SignaError(f"{name} is neither a file nor a preset. {suggestion(name, presets())}")
     settings = _parse_yaml(path.read_bytes(), name) or {}
     if not isinstance(settings, dict):
         raise SignaError(f"{name} must hold settings, as in `model: {{dim: 256}}`.")
+    if (parent := settings.get("base")) is not None and str(parent) not in presets():
+        raise SignaError(f"{name}: base must be a preset. {suggestion(str(parent), presets())}")
+    return path, settings
+
+
+def load_config(preset_or_file: PathLike, base: Config | None = None) -> Config:
+    """`base`, or the defaults, updated from a YAML file or a preset."""
+    _, settings = _read_settings(str(preset_or_file))
     if (parent := settings.pop("base", None)) is not None:
-        if str(parent) not in presets():
-            raise SignaError(f"{name}: base must be a preset. {suggestion(str(parent), presets())}")
         base = load_config(presets()[parent], base)
-    return (base or Config()).updated(settings, name)
+    return (base or Config()).updated(settings, str(preset_or_file))
 
 
 Layer: TypeAlias = Config | PathLike
@@ -233,6 +237,19 @@ Recipe: TypeAlias = Layer | Sequence[Layer] | None
 
 def as_layers(recipe: Recipe) -> list[Layer]:
     return [recipe] if isinstance(recipe, Config | str | os.PathLike) else list(recipe or ())
+
+
+def is_whole_recipe(layer: Layer) -> bool:
+    """Whether a layer describes a training from the defaults up, rather than changes to one.
+
+    The presets do, except the ablations. So does a copy of one, and a file that has one as `base`.
+    """
+    if isinstance(layer, Config):
+        return True
+    file, settings = _read_settings(str(layer))
+    recipes = {name: path for name, path in presets().items() if not name.startswith("ablation/")}
+    is_preset = any(path.read_bytes() == file.read_bytes() for path in recipes.values())
+    return is_preset or settings.get("base") in recipes
 
 
 def load_recipe(recipe: Recipe, base: Config) -> Config:

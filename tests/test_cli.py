@@ -1,14 +1,21 @@
 import json
 import os
 import pty
+import shlex
+import signal
 import subprocess
 import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
 from graphs import COMMAND, cli, set_flags
 
+import signa_scale as signa
 from signa_scale.cli import main
+from signa_scale.importing.tables.numbering import Numbering
 
 
 @pytest.fixture
@@ -85,3 +92,59 @@ def test_a_terminal_shows_loss_speed_and_time_left(graph, tmp_path):
         shown = screen.read().decode()
     os.close(theirs)
     assert all(text in shown for text in ("━", "loss", "anchors/s", "left"))
+
+
+def test_make_train_never_keeps_an_earlier_setting(call, graph, tmp_path):
+    def make_train(*variables):
+        make = ["make", "--dry-run", "--assume-old=.venv/installed", "--silent", "train"]
+        where = [f"DATASET={graph.path}", f"RUN={tmp_path / 'run'}"]
+        recipe = cli(*where, *variables, launcher=make, cwd=Path(__file__).parent.parent).stdout
+        return call(*shlex.split(recipe.replace("\\\n", "").splitlines()[0])[1:])
+
+    assert make_train("SET=model.dim=8 train.steps=2")[0] == 0
+    assert make_train("SET=model.dim=8 train.steps=3")[0] == 0
+    code, _, err = make_train("SET=train.steps=3", "OVERWRITE=0")
+    assert (code, signa.info(tmp_path / "run")["step"]) == (1, 3)
+    assert "model.dim was 8 and is now 256" in err
+
+
+def during_a_query(numbering):
+    threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+    numbering._database.rows("SELECT max(hash(range)) FROM range(100000000000)")
+
+
+def dropped_by_a_library(_):
+    with suppress(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("press", [during_a_query, dropped_by_a_library])
+def test_ctrl_c_stops_an_import_quietly(call, tmp_path, monkeypatch, request, press):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+    (tmp_path / "edges.csv").write_text("source,target\n1,2\n")
+    monkeypatch.setattr(Numbering, "strays", press)
+    assert call("import", "edges.csv", "-o", "g") == (130, "", "Interrupted.\n")
+    with pytest.raises(KeyboardInterrupt):
+        signa.import_graph("edges.csv", "g")
+    assert [path.name for path in tmp_path.iterdir() if path.suffix != ".lock"] == ["edges.csv"]
+
+
+def test_the_users_text_cannot_drive_the_terminal(call, tmp_path):
+    code = "\x1b[2J\x9b\x07\u202e"
+    rows = [f"n{n}{code},{n % 3},c{n % 2}{code}" for n in range(8)]
+    (tmp_path / "nodes.csv").write_text("\n".join([f"id,size{code},label", *rows]))
+    (tmp_path / "edges.csv").write_text(f"source,target\nn0{code},n1{code}\n")
+    tables = ["import", "--edges", "edges.csv", "--nodes", "nodes.csv", "-o", f"g{code}"]
+    for arguments in [
+        [*tables, "--columns", "weight"],
+        tables,
+        ["info", f"g{code}"],
+        ["train", f"g{code}", "-o", "run", *set_flags()],
+        ["similar", "run", f"n0{code}"],
+        ["similar", "run", f"x{code}"],
+    ]:
+        shown = "".join(call(*arguments)[1:])
+        assert r"\x1b[2J" in shown
+        assert shown.replace("\n", "").isprintable()
+    assert json.loads(call("similar", "run", f"n0{code}", "--json")[1])[0]["id"].endswith(code)

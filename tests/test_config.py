@@ -1,8 +1,10 @@
 import pytest
 
+import signa_scale as signa
 from signa_scale import Config, SignaError
 from signa_scale.config import load_config, parse_assignments, presets
 from signa_scale.importing.catalog import DATASETS
+from signa_scale.training.settings import choose_config
 
 TABLE_9 = {
     "wikics": (0.4, "mlp", "prelu", 1024, 256, 0.3, 1e-3, 1500),
@@ -75,3 +77,23 @@ def test_a_mistake_is_named(assignments, message):
 def test_an_unknown_preset_suggests_the_nearest():
     with pytest.raises(SignaError, match="Did you mean paper/photo"):
         load_config("paper/foto")
+
+
+@pytest.mark.parametrize("dataset", [None, "demo"])
+@pytest.mark.parametrize("text", ["train: {lr: 0.1}", "base: ablation/none\ntrain.lr: 0.1"])
+def test_a_partial_file_changes_only_what_it_names(graph, tmp_path, dataset, text):
+    graph = signa.import_graph(dataset=dataset) if dataset else graph
+    (tmp_path / "my.yaml").write_text(text)
+    usual, changed = (choose_config(graph, file, {}, None) for file in (None, tmp_path / "my.yaml"))
+    assert usual.differences(changed) == {"train.lr": (0.002, 0.1)}
+
+
+def test_a_whole_recipe_owes_nothing_to_the_graph(graph, tmp_path):
+    paper = load_config("paper/photo").updated({"train.inductive": False})
+    files = {"based": "base: paper/photo", "saved": paper.to_yaml(), "plain": "base: defaults"}
+    files["copy"] = presets()["paper/photo"].read_text()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    for recipe in ["paper/photo", *(tmp_path / name for name in ("based", "saved", "copy"))]:
+        assert choose_config(graph, recipe, {}, None) == paper
+    assert choose_config(graph, tmp_path / "plain", {}, None).model == Config().model

@@ -41,12 +41,14 @@ def train(
     settings: Settings | None = None,
     *,
     resume: bool = False,
+    keep_settings: bool = True,
     overwrite: bool = False,
 ) -> Run:
     """Train on a graph, a store's path, a data set's name or a PyG `Data`, into the folder `out`.
 
     `config` is a `Config`, or one or several presets and YAML files; by default, the data set's own
-    preset. `settings`, such as `{"model.dim": 256}`, apply on top.
+    preset. `settings`, such as `{"model.dim": 256}`, apply on top. A resumed run starts from its
+    saved settings unless `keep_settings` is false.
     """
     from signa_scale.inference import disk_needed
     from signa_scale.runtime import Runtime
@@ -57,7 +59,7 @@ def train(
     run, settings = Run(out), settings or {}
     # A mistyped setting or an occupied folder should not wait for a download.
     load_recipe(config, Config()).updated(settings, "--set")
-    saved = run.config if run.will_resume(resume, overwrite) else None
+    saved = run.config if run.will_resume(resume, overwrite) and keep_settings else None
     is_named = isinstance(graph, Graph | str | os.PathLike)
     store = open_graph(graph) if is_named else cached_in_memory(graph)
     chosen = choose_config(store, config, settings, saved)
@@ -78,8 +80,13 @@ def train(
 def load_encoder(run: PathLike) -> "torch.nn.Module":
     """The trained encoder, feature scaling included, on the CPU and in evaluation mode."""
     from signa_scale import inference
+    from signa_scale.nn.offsets import SubtractOffsets
 
-    return inference.load_encoder(Run.open(run))
+    opened = Run.open(run)
+    encoder = inference.load_encoder(opened)
+    if offsets := opened.schema.offsets:
+        encoder.register_forward_pre_hook(SubtractOffsets(offsets), with_kwargs=True)
+    return encoder
 
 
 def embed(

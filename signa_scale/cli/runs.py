@@ -19,7 +19,7 @@ from signa_scale.cli.common import (
     show,
     show_result,
 )
-from signa_scale.errors import SignaError
+from signa_scale.errors import SignaError, printable
 from signa_scale.reporting.tables import TextTable, reproduction_tables, score_tables, sweep_table
 
 
@@ -31,14 +31,22 @@ def train(
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue from the checkpoint, if there is one.")
     ] = False,
+    keep_settings: Annotated[
+        bool, typer.Option(help="On --resume, start from the run's saved settings.")
+    ] = True,
     overwrite: Overwrite = False,
 ) -> None:
     """Train an encoder."""
-    show(
-        signa.train(
-            graph, out, config, settings(assignments), resume=resume, overwrite=overwrite
-        ).path
+    run = signa.train(
+        graph,
+        out,
+        config,
+        settings(assignments),
+        resume=resume,
+        keep_settings=keep_settings,
+        overwrite=overwrite,
     )
+    show(run.path)
 
 
 def embed(
@@ -93,7 +101,10 @@ def similar(
     """List the nodes whose embeddings are nearest, by cosine."""
     records = signa.similar(run, ids, k, graph, settings(assignments))
     header = list(records[0]) if records else ["query", "rank", "id", "cosine"]
-    rows = [[f"{v:.4f}" if key == "cosine" else str(v) for key, v in r.items()] for r in records]
+    rows = [
+        [f"{v:.4f}" if key == "cosine" else printable(str(v)) for key, v in r.items()]
+        for r in records
+    ]
     show_result(records, [TextTable("Nearest by cosine", [header, *rows])], as_json)
 
 

@@ -5,9 +5,18 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from signa_scale.config import Config, Recipe, as_layers, load_config, load_recipe, presets
+from signa_scale.config import (
+    Config,
+    Recipe,
+    as_layers,
+    is_whole_recipe,
+    load_config,
+    load_recipe,
+    presets,
+)
 from signa_scale.errors import SignaError
 from signa_scale.graph import Graph
+from signa_scale.progress import say
 from signa_scale.run import Run
 
 # Without a stated length: 40 epochs, but within these many steps, and never less than one epoch.
@@ -27,23 +36,28 @@ def choose_config(
     saved: Config | None,
 ) -> Config:
     """`saved` is the configuration of the run being resumed, which stands in for the preset."""
-    dataset, layers = graph.manifest.dataset, as_layers(recipe)
-    base = saved or Config()
-    # An ablation is a change to a recipe, not a recipe.
-    if saved is None and all(str(layer).startswith("ablation/") for layer in layers):
-        base = (
-            load_config(presets()[dataset]) if dataset in presets() else suited_to(graph, overrides)
-        )
-    config = _complete(load_recipe(layers, base).updated(overrides, "--set"), graph)
+
+    def applied_to(base: Config) -> Config:
+        return load_recipe(recipe, base).updated(overrides, "--set")
+
+    if saved is not None:
+        base = saved
+    elif any(map(is_whole_recipe, as_layers(recipe))):
+        base = Config()
+    elif graph.manifest.dataset in presets():
+        base = load_config(presets()[graph.manifest.dataset])
+    else:
+        # GConv gains from edges at inference too, so it is the usual choice where there are any.
+        usual = Config().updated({"model.encoder": "gconv" if graph.num_edges else "mlp"})
+        base = suited_to(graph, applied_to(usual).model.encoder)
+    config = _complete(applied_to(base), graph)
     if config.train.validate_every and graph.labels is None:
         raise SignaError(f"train.validate_every needs labels, and {graph.path} has none.")
     return config
 
 
-def suited_to(graph: Graph, overrides: Mapping[str, Any]) -> Config:
-    """The settings for a graph without a preset. GConv gains from edges at inference too."""
-    usual = "gconv" if graph.num_edges else "mlp"
-    encoder = Config().updated({"model.encoder": usual}).updated(overrides, "--set").model.encoder
+def suited_to(graph: Graph, encoder: str) -> Config:
+    """The settings for a graph without a preset."""
     # A sparse row of many weak features bears far more dropout than a few dense columns do.
     is_bag = encoder == "mlp" and graph.manifest.feature_layout == "sparse"
     chosen: dict[str, Any] = {"model.encoder": encoder, "model.dropout": 0.4 if is_bag else 0.1}
@@ -70,13 +84,19 @@ def check_resumable(run: Run, graph: Graph, config: Config, has_steps_left: bool
             f"not on {graph.path}. Choose another run folder, or pass --overwrite."
         )
     free = [*ALWAYS_FREE, *(FREE_WHILE_TRAINING if has_steps_left else ())]
-    changed = [
-        f"{key} was {before} and is now {after}"
+    changes = {
+        key: f"{key} was {before} and is now {after}"
         for key, (before, after) in run.config.differences(config).items()
+    }
+    refused = [
+        change
+        for key, change in changes.items()
         if not any(fnmatch.fnmatch(key, pattern) for pattern in free)
     ]
-    if changed:
+    if refused:
         raise SignaError(
-            f"Cannot resume {run.path} with other settings: {'; '.join(changed)}. "
-            "Choose another run folder, or pass --overwrite."
+            f"Cannot resume {run.path} with other settings: {'; '.join(refused)}. "
+            "Repeat the earlier settings, choose another run folder, or pass --overwrite."
         )
+    if changes and has_steps_left:
+        say(f"Settings that differ from the run's: {'; '.join(changes.values())}.")
