@@ -146,23 +146,30 @@ def write_scripts(folder, bodies):
 
 @pytest.mark.parametrize(
     ("variables", "threads"),
-    [
-        ({"GPUS": "4"}, 4),
-        ({"GPUS": "32"}, 1),
-        ({}, 2),
-        ({"GPUS": "2", "SLURM_CPUS_PER_TASK": "6"}, 3),
-        ({"GPUS": "2", "QUOTA": "1000000"}, 5),
-        ({"GPUS": "4", "OMP_NUM_THREADS": "7"}, 7),
-    ],
+    [({}, 8), ({"SLURM_CPUS_PER_TASK": "6"}, 3), ({"OMP_NUM_THREADS": "1"}, 1)],
 )
-def test_ranks_share_the_jobs_cpus(tmp_path, variables, threads):
-    """The machine has 16 CPUs and 8 GPUs."""
-    mocks = {"nproc": "echo 16", "python3": "echo 8", "torchrun": "echo $OMP_NUM_THREADS"}
-    write_scripts(tmp_path, mocks)
-    (tmp_path / "cpu.max").write_text(f"{variables.get('QUOTA', 'max')} 100000\n")
-    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "CGROUP": tmp_path} | variables
-    result = cli("embed", "run", launcher=[LAUNCH / "one-node.sh"], env=environment)
-    assert result.stdout == f"{threads}\n"
+def test_ranks_share_the_jobs_cores(tmp_path, variables, threads):
+    (tmp_path / "rank.py").write_text(
+        "import contextlib, joblib, os, signa_scale.cli, sys\n"
+        "joblib.cpu_count = lambda **_: 16\n"
+        "with contextlib.suppress(SystemExit): signa_scale.cli.main()\n"
+        "assert 'torch' not in sys.modules\n"
+        "print('threads', os.environ['OMP_NUM_THREADS'])"
+    )
+    environment = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    result = cli(tmp_path / "rank.py", launcher=[*TORCHRUN, "2"], env=environment | variables)
+    assert result.stdout.count(f"threads {threads}") == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "passed"),
+    [([], "--resume --no-keep-settings g"), (["--resume"], "g --resume")],
+)
+def test_the_scripts_keep_saved_settings_only_when_asked_to_resume(tmp_path, flags, passed):
+    write_scripts(tmp_path, {"torchrun": 'echo "$*"'})
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    result = cli("train", "g", *flags, launcher=[LAUNCH / "one-node.sh"], env=environment)
+    assert result.stdout.endswith(f"-- train {passed}\n")
 
 
 def test_the_slurm_script_runs_each_verb_and_requeues_on_its_signal(tmp_path):

@@ -3,6 +3,7 @@
 import typer
 
 from signa_scale.cli import graphs, runs
+from signa_scale.cli.cpus import share_cores_among_ranks
 
 COMMANDS = (
     *(graphs.import_, graphs.generate, graphs.info, runs.train, runs.embed, runs.evaluate),
@@ -11,6 +12,7 @@ COMMANDS = (
 
 
 def run_command() -> None:
+    share_cores_among_ranks()
     app = typer.Typer(
         help="Node embeddings for large graphs, without labels.",
         no_args_is_help=True,
