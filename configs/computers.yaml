@@ -1,3 +1,4 @@
+base: defaults
 model: {encoder: mlp, dim: 1024, dropout: 0.3, hidden_dropout_scale: 0.33, projector_hidden: null}
 features: {binary: true, scaling: none}
 sampler: {mask_rate: 0.6}

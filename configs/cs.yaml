@@ -1,3 +1,4 @@
+base: defaults
 model: {encoder: mlp, dim: 2048, expansion: 0.5, dropout: 0.74, projector_hidden: null}
 features: {binary: true, scaling: l2}
 sampler: {mask_rate: 0.9}

@@ -1,3 +1,4 @@
+base: defaults
 model:
   encoder: mlp
   dim: 2048

@@ -211,7 +211,7 @@ def presets() -> dict[str, Path]:
     }
 
 
-def _read_settings(name: str) -> tuple[Path, dict[str, Any]]:
+def _read_settings(name: str) -> dict[str, Any]:
     path = Path(name) if Path(name).is_file() else presets().get(name)
     if path is None:
         raise SignaError(f"{name} is neither a file nor a preset. {suggestion(name, presets())}")
@@ -220,12 +220,12 @@ def _read_settings(name: str) -> tuple[Path, dict[str, Any]]:
         raise SignaError(f"{name} must hold settings, as in `model: {{dim: 256}}`.")
     if (parent := settings.get("base")) is not None and str(parent) not in presets():
         raise SignaError(f"{name}: base must be a preset. {suggestion(str(parent), presets())}")
-    return path, settings
+    return settings
 
 
 def load_config(preset_or_file: PathLike, base: Config | None = None) -> Config:
     """`base`, or the defaults, updated from a YAML file or a preset."""
-    _, settings = _read_settings(str(preset_or_file))
+    settings = _read_settings(str(preset_or_file))
     if (parent := settings.pop("base", None)) is not None:
         base = load_config(presets()[parent], base)
     return (base or Config()).updated(settings, str(preset_or_file))
@@ -242,14 +242,12 @@ def as_layers(recipe: Recipe) -> list[Layer]:
 def is_whole_recipe(layer: Layer) -> bool:
     """Whether a layer describes a training from the defaults up, rather than changes to one.
 
-    The presets do, except the ablations. So does a copy of one, and a file that has one as `base`.
+    A file does if its `base` leads to `defaults`, as that of every preset but the ablations does.
     """
-    if isinstance(layer, Config):
+    if isinstance(layer, Config) or str(layer) == "defaults":
         return True
-    file, settings = _read_settings(str(layer))
-    recipes = {name: path for name, path in presets().items() if not name.startswith("ablation/")}
-    is_preset = any(path.read_bytes() == file.read_bytes() for path in recipes.values())
-    return is_preset or settings.get("base") in recipes
+    parent = _read_settings(str(layer)).get("base")
+    return parent == "defaults" or (parent is not None and is_whole_recipe(presets()[parent]))
 
 
 def load_recipe(recipe: Recipe, base: Config) -> Config:

@@ -2,7 +2,7 @@ import pytest
 
 import signa_scale as signa
 from signa_scale import Config, SignaError
-from signa_scale.config import load_config, parse_assignments, presets
+from signa_scale.config import is_whole_recipe, load_config, parse_assignments, presets
 from signa_scale.importing.catalog import DATASETS
 from signa_scale.training.settings import choose_config
 
@@ -91,9 +91,13 @@ def test_a_partial_file_changes_only_what_it_names(graph, tmp_path, dataset, tex
 def test_a_whole_recipe_owes_nothing_to_the_graph(graph, tmp_path):
     paper = load_config("paper/photo").updated({"train.inductive": False})
     files = {"based": "base: paper/photo", "saved": paper.to_yaml(), "plain": "base: defaults"}
-    files["copy"] = presets()["paper/photo"].read_text()
+    files["copy"] = presets()["paper/photo"].read_text() + "# My own copy."
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     for recipe in ["paper/photo", *(tmp_path / name for name in ("based", "saved", "copy"))]:
         assert choose_config(graph, recipe, {}, None) == paper
     assert choose_config(graph, tmp_path / "plain", {}, None).model == Config().model
+
+
+def test_every_preset_but_the_ablations_is_a_whole_recipe():
+    assert all(is_whole_recipe(name) != name.startswith("ablation/") for name in presets())

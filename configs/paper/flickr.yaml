@@ -1,6 +1,7 @@
 # Table 9, with the widths of the authors' code, trained on the training nodes' subgraph.
 # Its 50 epochs are full-graph updates, so this makes 50 updates. So few need large batches: 4,096
 # anchors. A fan-out of 25,25 keeps every neighbour of all but the hubs.
+base: defaults
 model:
   encoder: gconv
   dim: 1024

@@ -1,6 +1,7 @@
 # Table 9, with the widths and feature handling of the authors' code.
 # Its 500 epochs are full-graph updates, so this makes as many updates. A batch of 2,048 anchors
 # keeps the gradient's noise low enough for the constant rate. The MLP has no fan-out.
+base: defaults
 model:
   encoder: mlp
   dim: 1024

@@ -2,6 +2,7 @@
 # There an epoch is one update on each of the 20 training graphs. A batch of 4,096 holds any of them
 # whole, so 1,500 epochs are the same 30,000 updates. With every node an anchor and every neighbour
 # kept, no positives need drawing.
+base: defaults
 model:
   encoder: gconv
   dim: 2048
