@@ -4,8 +4,9 @@ import difflib
 import re
 from collections.abc import Iterable, Sequence
 
-# Control characters, which a terminal obeys, and the marks that reorder the text around them.
-UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# Control characters, which a terminal obeys, the marks that reorder the text around them, and the
+# surrogates that stand for a file name's raw bytes.
+UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:

@@ -70,6 +70,8 @@ def test_rows_follow_the_node_table_where_ids_are_not_row_numbers(read, rename, 
     [
         ({"nodes": SHUFFLED, "labels": Y}, "could belong to the id i, or to row i"),
         ({"nodes": BY_ID, "features": X}, "could belong"),
+        ({"features": X[ORDER], "labels": SHUFFLED[["id", "topic"]]}, "could belong"),
+        ({"labels": dict(enumerate(Y.tolist()))}, "Cannot read a dict"),
         ({"nodes": SHUFFLED.to_csv(index=False), "labels": Y}, "could belong"),
         ({"nodes": SHUFFLED[["id", "a"]], "labels": SHUFFLED.topic}, "could belong"),
         ({"nodes": SHUFFLED.rename(columns={"id": "user"}).iloc[ORDER]}, "id='user'"),
@@ -82,6 +84,11 @@ def test_rows_follow_the_node_table_where_ids_are_not_row_numbers(read, rename, 
 def test_rows_with_two_readings_or_none_are_refused(read, parts, message):
     with pytest.raises(SignaError, match=message):
         read(LINKS, **parts)
+
+
+def test_masked_labels_are_unknown(read):
+    graph = read(RING, features=X, labels=np.ma.masked_equal(Y, 2))
+    assert graph.labels.tolist() == np.where(Y == 2, -1, Y).tolist()
 
 
 def test_row_i_of_an_array_file_belongs_to_the_id_i(read, tmp_path):

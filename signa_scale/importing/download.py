@@ -149,6 +149,9 @@ def _fetch_with_retries(transfer: Transfer) -> None:
                 raise SignaError(str(reason)) from error
             say(f"The download stopped ({reason}). Trying again in {pause:g} s.")
             time.sleep(pause)
+        except ValueError as error:
+            # That is how urllib refuses an address, which may be one that a redirect gave.
+            raise SignaError(str(error)) from error
 
 
 def _pause_after(error: Exception, planned: float | None) -> float | None:

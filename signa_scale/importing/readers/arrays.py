@@ -62,6 +62,10 @@ def as_array(value: Any) -> Any:
         # NumPy has no bfloat16.
         is_narrow = value.is_floating_point() and value.element_size() < 4
         return (value.float() if is_narrow else value).numpy()
+    if np.ma.is_masked(value):
+        # np.asarray would bring back the values under the mask.
+        is_numeric = value.dtype.kind in "biuf"
+        return value.astype(float).filled(np.nan) if is_numeric else value.filled("")
     try:
         return sparse.csr_array(value) if sparse.issparse(value) else np.asarray(value)
     except ValueError as error:

@@ -55,6 +55,14 @@ def _may_begin_with_ids(frame: Any, role: str) -> bool:
     return bool(2 * column.nunique() > len(column))
 
 
+def is_beside(source: Any, table: Any) -> bool:
+    """Whether `source` is an array that may have been cut from the rows of the frame `table`."""
+    is_in_memory = arrays.is_array(source) and not isinstance(source, Path)
+    return (
+        is_in_memory and hasattr(table, "iloc") and arrays.as_array(source).shape[0] == len(table)
+    )
+
+
 def plain_table(role: str, source: Any) -> Any:
     """Edges or a list of ids as a table, if they came as an array."""
     if not (arrays.is_array(source) or arrays.is_series(source)):

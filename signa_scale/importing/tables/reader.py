@@ -54,7 +54,7 @@ class TableReader:
         self._wide = [key for key in keys if key not in self._long]
 
     def close(self) -> None:
-        self._database.connection.close()
+        self._database.close()
 
     def _open_node_tables(self, sources: Sequence[tuple[str, Any]], earlier: Schema) -> list[Key]:
         """The id column of each part. Those that have none are given one."""
@@ -62,16 +62,26 @@ class TableReader:
         id_names = [self._options.id or "id", *sides, *earlier.id_columns]
         keys: dict[int, list[Key]] = {}
         nodes, node_source = None, None
+        labelled: tuple[Key, Any] | None = None
         # The parts with ids of their own go first, because the others may refer to their rows.
         is_indexed = [indexed.is_indexed(role, source, id_names) for role, source in sources]
         for n in sorted(range(len(sources)), key=is_indexed.__getitem__):
             role, source = sources[n]
-            if is_indexed[n]:
+            if (
+                is_indexed[n]
+                and nodes is None
+                and labelled
+                and indexed.is_beside(source, labelled[1])
+            ):
+                keys[n] = self._open_indexed(role, source, *labelled)
+            elif is_indexed[n]:
                 keys[n] = self._open_indexed(role, source, nodes, node_source)
             else:
                 table = self._open(role, indexed.plain_table(role, source))
                 options = _as_before(self._options, table, earlier)
                 keys[n] = [node_key(table, self._end_names, options)]
+                if role == "labels":
+                    labelled = keys[n][0], source
             lists_nodes = role != "labels" and (not is_indexed[n] or hasattr(source, "iloc"))
             if nodes is None and lists_nodes and not long_columns(keys[n][0]):
                 nodes, node_source = keys[n][0], source

@@ -8,6 +8,7 @@ import glob
 import itertools
 import re
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -51,21 +52,38 @@ class Database:
         )
         self.scratch, self._counter = scratch, itertools.count()
 
+    def close(self) -> None:
+        # After Ctrl-C, DuckDB's threads go on with the query, and closing would wait for them.
+        self.connection.interrupt()
+        self.connection.close()
+
     def new_name(self) -> str:
         return f"t{next(self._counter)}"
 
     def rows(self, query: str, *parameters: Any) -> list[Any]:
-        rows: list[Any] = self.connection.execute(query, parameters).fetchall()
-        raise_if_interrupted()
-        return rows
+        return list(self._stoppable(lambda: self.connection.execute(query, parameters).fetchall()))
 
     def batches(self, query: str, width: int = 8) -> Iterator[Any]:
         """Arrow batches of the result. No other query may run until the last has been read."""
-        with self.connection.sql(query).to_arrow_reader(max(1, CHUNK_VALUES // width)) as reader:
+        size = max(1, CHUNK_VALUES // width)
+        with self._stoppable(lambda: self.connection.sql(query).to_arrow_reader(size)) as reader:
             for batch in reader:
                 raise_if_interrupted()
                 yield batch
         raise_if_interrupted()
+
+    def _stoppable(self, query: Callable[[], Any]) -> Any:
+        """Run `query` on another thread. On this one, DuckDB may miss Ctrl-C until it ends."""
+        raise_if_interrupted()
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(query)
+            try:
+                return running.result()
+            finally:
+                # An interruption that comes before the query has begun is lost, so it is repeated.
+                while not running.done():
+                    self.connection.interrupt()
+                    wait([running], timeout=0.05)
 
 
 class Table:
@@ -122,11 +140,20 @@ class Table:
             na_values=missing if numbers else [""],
         )
 
+    def _as_arrow(self, source: Any) -> Any:
+        try:
+            return pa.table(source)
+        except TypeError as error:
+            raise SignaError(
+                f"Cannot read a {type(source).__name__} as {self.name}. Give a file, an array, a "
+                "data frame, or a pandas Series whose index holds the ids."
+            ) from error
+
     def _read_typed(self, source: Any) -> Any:
         connection = self.database.connection
         if not isinstance(source, Path):
             if not hasattr(source, "iloc"):
-                return connection.from_arrow(pa.table(source))
+                return connection.from_arrow(self._as_arrow(source))
             # A pandas index may hold the ids. Arrow drops a plain range unless it is told not to.
             keep = True if source.index.name else None
             return connection.from_arrow(pa.Table.from_pandas(source, preserve_index=keep))
