@@ -167,7 +167,7 @@ class Run:
             ignored |= {LABELS} if train.inductive else {LABELS, SPLITS}
         changed = {name for name, _ in before.items() ^ graph.verified_digests().items()}
         is_same_schema = graph.schema.feature_meanings() == self.schema.feature_meanings()
-        return changed <= ignored and is_same_schema
+        return changed <= ignored and is_same_schema and graph.schema.offsets == self.schema.offsets
 
     def graph(self) -> Graph:
         """The graph trained on: where it was, or where it is if it moved with the run."""

@@ -82,3 +82,10 @@ def test_new_nodes_and_the_encoder_use_the_runs_offsets(read, tmp_path, as_table
         np.testing.assert_allclose(encoder(x).detach(), expected, atol=1e-5)
     with pytest.raises(SignaError, match="float64"):
         encoder(x=torch.tensor(X).float())
+
+
+def test_the_same_distances_from_another_offset_are_another_graph(read, tmp_path):
+    graph, later = read(RING, features=X), read(RING, features=X + np.array([0, 86_400]))
+    run = signa.train(graph, tmp_path / "run", tiny({"train.steps": 1}))
+    assert (graph.features == later.features).all()
+    assert not run.trained_on(later)
