@@ -156,16 +156,9 @@ def _gather(name: str, raw: Path | None) -> tuple[dict[str, Path], list[Path]]:
 def _fetch_by_hand(name: str, error: Exception, missing: dict[str, str], downloads: Path) -> str:
     listing = "".join(f"\n  {file}  from  {url}" for file, url in missing.items())
     return (
-        f"Could not download {next(iter(missing))}: {_root_cause(error)}. Run the command again, "
+        f"Could not download {next(iter(missing))}: {error}. Run the command again, "
         f"or put these files in {downloads}, or in DIR/{name} with SIGNA_RAW=DIR:{listing}"
     )
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    """The socket's own words, rather than the four HTTP-library errors wrapped round them."""
-    while error.__context__ is not None and not isinstance(error, SignaError):
-        error = error.__context__
-    return error
 
 
 def _with_shape_check(source: GraphSource, name: str) -> GraphSource:
