@@ -118,14 +118,20 @@ def _flag_rows(values: list[str], where: str) -> Array | None:
             f"The rows of 0 and 1 in {where} have from {min(widths)} to {max(widths)} places. "
             "Give each a place for every class."
         )
-    has_decimal_commas = all(re.fullmatch(r"-?\d,0", value) for value in rows)
-    if len(widths) != 1 or (width := widths.pop()) < 2 or has_decimal_commas:
+    if len(widths) != 1 or (width := widths.pop()) < 2 or _have_decimal_commas(values):
         return None
     return np.array([rows.get(value, [np.nan] * width) for value in values], np.float32)
 
 
+def _have_decimal_commas(values: list[str]) -> bool:
+    """Whether all are whole numbers written like `2,0`."""
+    return all(value in MISSING or re.fullmatch(r"-?\d+,0+", value) for value in values)
+
+
 def _guess_separator(values: list[str]) -> str | None:
     """A comma separates labels only if the pieces recur: `a,b` beside `b`, but not `Paris, TX`."""
+    if _have_decimal_commas(values):
+        return None
     plain = [value for value in values if not BRACKETED.fullmatch(value)]
     for mark in "|;,":
         pieces = Counter(piece.strip() for value in plain for piece in value.split(mark))
