@@ -173,7 +173,7 @@ class Run:
             ignored |= {LABELS} if train.inductive else {LABELS, SPLITS}
         changed = {name for name, _ in before.items() ^ graph.verified_digests().items()}
         is_same_schema = graph.schema.feature_meanings() == self.schema.feature_meanings()
-        return changed <= ignored and is_same_schema and graph.schema.offsets == self.schema.offsets
+        return changed <= ignored and is_same_schema
 
     def _digests_of_format_1(self, graph: Graph) -> Digests | None:
         """Such a run has only a fingerprint, which `graph` or the original store may explain."""
