@@ -12,7 +12,8 @@ launch() {
         # A restart would overwrite its own checkpoint.
         restarts=0
     elif [ "${1:-}" = train ]; then
-        set -- "$@" --resume
+        # Only someone who asks to resume expects the run's saved settings to be kept.
+        [[ " $* " == *" --resume "* ]] || set -- train --resume --no-keep-settings "${@:2}"
     fi
     exec torchrun "${options[@]}" --nproc-per-node "${GPUS:-gpu}" --max-restarts "$restarts" \
         -m signa_scale -- "$@"

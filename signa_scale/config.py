@@ -221,20 +221,24 @@ def presets() -> dict[str, Path]:
     }
 
 
-def load_config(preset_or_file: PathLike, base: Config | None = None) -> Config:
-    """`base`, or the defaults, updated from a YAML file or a preset."""
-    name = str(preset_or_file)
+def _read_settings(name: str) -> dict[str, Any]:
     path = Path(name) if Path(name).is_file() else presets().get(name)
     if path is None:
         raise SignaError(f"{name} is neither a file nor a preset. {suggestion(name, presets())}")
     settings = _parse_yaml(path.read_bytes(), name) or {}
     if not isinstance(settings, dict):
         raise SignaError(f"{name} must hold settings, as in `model: {{dim: 256}}`.")
+    if (parent := settings.get("base")) is not None and str(parent) not in presets():
+        raise SignaError(f"{name}: base must be a preset. {suggestion(str(parent), presets())}")
+    return settings
+
+
+def load_config(preset_or_file: PathLike, base: Config | None = None) -> Config:
+    """`base`, or the defaults, updated from a YAML file or a preset."""
+    settings = _read_settings(str(preset_or_file))
     if (parent := settings.pop("base", None)) is not None:
-        if str(parent) not in presets():
-            raise SignaError(f"{name}: base must be a preset. {suggestion(str(parent), presets())}")
         base = load_config(presets()[parent], base)
-    return (base or Config()).updated(settings, name)
+    return (base or Config()).updated(settings, str(preset_or_file))
 
 
 Layer: TypeAlias = Config | PathLike
@@ -243,6 +247,17 @@ Recipe: TypeAlias = Layer | Sequence[Layer] | None
 
 def as_layers(recipe: Recipe) -> list[Layer]:
     return [recipe] if isinstance(recipe, Config | str | os.PathLike) else list(recipe or ())
+
+
+def is_whole_recipe(layer: Layer) -> bool:
+    """Whether a layer describes a training from the defaults up, rather than changes to one.
+
+    A file does if its `base` leads to `defaults`, as that of every preset but the ablations does.
+    """
+    if isinstance(layer, Config) or str(layer) == "defaults":
+        return True
+    parent = _read_settings(str(layer)).get("base")
+    return parent == "defaults" or (parent is not None and is_whole_recipe(presets()[parent]))
 
 
 def load_recipe(recipe: Recipe, base: Config) -> Config:

@@ -138,15 +138,48 @@ def test_a_dead_rank_fails_the_job_and_a_restart_continues(graph, tmp_path):
     assert [line["step"] for line in logged(run)] == list(range(1, 61))
 
 
+def write_scripts(folder, bodies):
+    for name, body in bodies.items():
+        (folder / name).write_text(f"#!/bin/sh\n{body}\n")
+        (folder / name).chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("variables", "threads"),
+    [({}, 8), ({"SLURM_CPUS_PER_TASK": "6"}, 3), ({"OMP_NUM_THREADS": "1"}, 1)],
+)
+def test_ranks_share_the_jobs_cores(tmp_path, variables, threads):
+    (tmp_path / "rank.py").write_text(
+        "import contextlib, joblib, os, signa_scale.cli, sys\n"
+        "joblib.cpu_count = lambda **_: 16\n"
+        "with contextlib.suppress(SystemExit): signa_scale.cli.main()\n"
+        "assert 'torch' not in sys.modules\n"
+        "print('threads', os.environ['OMP_NUM_THREADS'])"
+    )
+    environment = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    result = cli(tmp_path / "rank.py", launcher=[*TORCHRUN, "2"], env=environment | variables)
+    assert result.stdout.count(f"threads {threads}") == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "passed"),
+    [([], "--resume --no-keep-settings g"), (["--resume"], "g --resume")],
+)
+def test_the_scripts_keep_saved_settings_only_when_asked_to_resume(tmp_path, flags, passed):
+    write_scripts(tmp_path, {"torchrun": 'echo "$*"'})
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    result = cli("train", "g", *flags, launcher=[LAUNCH / "one-node.sh"], env=environment)
+    assert result.stdout.endswith(f"-- train {passed}\n")
+
+
 def test_the_slurm_script_runs_each_verb_and_requeues_on_its_signal(tmp_path):
     mocks = {
         "scontrol": 'echo "scontrol $*" >> "$LOG"; echo localhost',
         "srun": 'echo "srun $HEAD $*" >> "$LOG"; [ -z "$WARN" ] || kill -USR1 $PPID',
     }
-    for name, body in mocks.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
+    write_scripts(tmp_path, mocks)
     job = {"SLURM_JOB_ID": "77", "SLURM_NNODES": "2", "SLURM_JOB_NODELIST": "n[0-1]"}
+    job["SLURM_CPUS_PER_TASK"] = "12"
     logs = []
     for warn in ("", "yes"):
         log = tmp_path / f"log{warn}"
@@ -155,5 +188,6 @@ def test_the_slurm_script_runs_each_verb_and_requeues_on_its_signal(tmp_path):
         logs.append(log.read_text().splitlines()[1:])
     endings = ["many-nodes.sh train g -o r -c x", "many-nodes.sh embed r", "signa-scale evaluate r"]
     assert all(line.endswith(end) for line, end in zip(logs[0], endings, strict=True))
+    assert all("--cpus-per-task=12" in line for line in logs[0])
     assert logs[0][0].startswith("srun localhost:20077")
     assert logs[1] == [logs[0][0], "scontrol requeue 77"]
