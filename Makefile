@@ -27,7 +27,7 @@ train: $(INSTALLED)
 # TORCH=cpu, cu126 or cu130 overrides the choice of build, as on a login node without a GPU.
 install:
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-deps $$($(BIN)/python -m signa_scale.torch_build $(TORCH))
+	$(BIN)/pip install --quiet --no-deps $$($(BIN)/python -m signa_scale.runtime.torch_build $(TORCH))
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $(INSTALLED)
 
@@ -48,7 +48,7 @@ test: $(INSTALLED)
 
 test-extensions: $(EXTENSIONS)
 	SIGNA_REQUIRE_EXTENSIONS=1 .conda/bin/python -m pytest --quiet \
-		tests/test_sampling.py tests/test_gconv.py
+		tests/sampling/test_sampling.py tests/nn/test_gconv.py
 
 # Builds the wheel and trains with it, in a new environment outside the checkout.
 test-wheel: $(INSTALLED)

@@ -9,9 +9,9 @@ from typing import TypeVar
 import torch
 
 from signa_scale import Config, Graph
-from signa_scale.batch import Batch
-from signa_scale.run import TrainingState
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
+from signa_scale.store.run import TrainingState
+from signa_scale.tensors.batch import Batch
 from signa_scale.training.job import batches_of, build_loader, build_model
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Plan

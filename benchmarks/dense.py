@@ -13,12 +13,12 @@ from torch_geometric.nn import GCNConv
 from torch_geometric.utils import subgraph, trim_to_layer
 
 from signa_scale import Config, Graph
-from signa_scale.batch import feature_tensors, select_rows
 from signa_scale.config import ModelConfig
-from signa_scale.graph import Role
 from signa_scale.nn.encoder import RRELU_SLOPE
 from signa_scale.nn.scaling import FeatureScaler
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
+from signa_scale.store.graph import Role
+from signa_scale.tensors.rows import feature_tensors, select_rows
 
 # Above this many similarities the loss is taken in chunks of rows, as the authors do on Physics.
 MAX_SIMILARITIES = {"cpu": 1 << 26, "cuda": 1 << 28}

@@ -8,9 +8,9 @@ from pathlib import Path
 import signa_scale as signa
 from benchmarks.common import heading, side_by_side, training_step
 from signa_scale.config import load_config
-from signa_scale.inference import Embedder
+from signa_scale.inference.embedder import Embedder
 from signa_scale.nn.model import Signa
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
 
 
 def main() -> None:

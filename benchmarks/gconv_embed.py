@@ -18,10 +18,10 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 import signa_scale as signa
 from benchmarks.common import heading, side_by_side
 from benchmarks.dense import in_memory
-from signa_scale.inference import Embedder
+from signa_scale.inference.embedder import Embedder
 from signa_scale.nn.encoder import Encoder
 from signa_scale.nn.model import Signa
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
 
 # Nodes, edges, features and the model's width.
 CASES = [(89_250, 450_000, 500, 1024), (500_000, 5_000_000, 128, 256)]

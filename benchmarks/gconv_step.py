@@ -19,14 +19,14 @@ from torch_geometric.loader import NeighborLoader
 import signa_scale as signa
 from benchmarks.common import heading, side_by_side, training_step
 from benchmarks.dense import StockLearner, in_memory
-from signa_scale.batch import Batch
 from signa_scale.config import load_config
-from signa_scale.graph import csr_edges
 from signa_scale.importing.builder import StoreOptions, build
 from signa_scale.importing.source import GraphSource
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
 from signa_scale.sampling.hops import CompactSampler
 from signa_scale.sampling.topology import Topology
+from signa_scale.store.graph import csr_edges
+from signa_scale.tensors.batch import Batch
 
 ANCHORS = 512
 REPEATS = 100

@@ -10,11 +10,12 @@ from torch.nn import functional
 
 import signa_scale as signa
 from benchmarks.common import heading, side_by_side, training_step
-from signa_scale import ops
-from signa_scale.batch import Batch
 from signa_scale.config import ModelConfig, load_config
-from signa_scale.devices import DTYPES
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.devices import DTYPES
+from signa_scale.runtime.process import Runtime
+from signa_scale.tensors.batch import Batch
+from signa_scale.tensors.elementwise import dropout, prelu
+from signa_scale.tensors.products import affine
 
 SIDE = 2048
 
@@ -40,7 +41,7 @@ def step_against_matrix_rate() -> None:
                 necessary_operations(step(), config.model, graph.num_features)
             ),
             "torch.mm, fp32": lambda: square @ square,
-            f"oneDNN, {precision}": lambda: ops.affine(half, half),
+            f"oneDNN, {precision}": lambda: affine(half, half),
         }
         seconds = side_by_side(contenders, rounds=9, warm_up=3, burst=10)
     step_seconds = seconds.pop("step")
@@ -59,9 +60,9 @@ def elementwise_kernels() -> None:
     kernels = {
         "LayerNorm": lambda: functional.layer_norm(x, (SIDE,)),
         "stock dropout": lambda: functional.dropout(x, 0.4),
-        "our dropout": lambda: ops.dropout(x, 0.4, None),
+        "our dropout": lambda: dropout(x, 0.4, None),
         "stock PReLU": lambda: functional.prelu(x, slope),
-        "our PReLU": lambda: ops.prelu(x, slope),
+        "our PReLU": lambda: prelu(x, slope),
     }
     both_ways = {
         name: lambda kernel=kernel: torch.autograd.grad(kernel(), [x, slope], x, allow_unused=True)

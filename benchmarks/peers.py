@@ -18,7 +18,7 @@ from signa_scale.config import load_config
 from signa_scale.evaluation.probe import Probe
 from signa_scale.reporting.figures import save
 from signa_scale.reporting.published import PUBLISHED
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
 
 SHARES_OF_THE_PRESET = (1 / 12, 1 / 4, 1 / 2, 1)
 DGI_EPOCHS = (10, 30, 100, 300)

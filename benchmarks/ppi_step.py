@@ -8,7 +8,7 @@ import signa_scale as signa
 from benchmarks.common import heading, side_by_side, training_step
 from benchmarks.dense import DenseStep, each_graph
 from signa_scale.config import load_config
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
 
 
 def main() -> None:

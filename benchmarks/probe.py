@@ -17,8 +17,8 @@ from benchmarks.common import heading
 from signa_scale.evaluation.clustering import clustering_scores
 from signa_scale.evaluation.probe import COSTS, Probe
 from signa_scale.evaluation.splits import Split
-from signa_scale.graph import Role
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
+from signa_scale.store.graph import Role
 
 
 def liblinear_score(x: np.ndarray, split: Split) -> float:

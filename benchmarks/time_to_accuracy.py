@@ -14,7 +14,7 @@ from benchmarks.common import heading, timed
 from benchmarks.dense import DenseStep, each_graph
 from benchmarks.watch import watch
 from signa_scale.config import load_config
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
 
 DENSE_EPOCHS = 2
 COLUMNS = {

@@ -10,8 +10,8 @@ import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from signa_scale import registry
+from signa_scale.disk.paths import PathLike
 from signa_scale.errors import SignaError, suggestion
-from signa_scale.files import PathLike
 
 Count = Annotated[int, Field(ge=1)]
 Scaling = Literal["none", "l1", "l2", "rms", "standard", "robust"]

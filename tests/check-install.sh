@@ -10,7 +10,7 @@ trap 'rm -rf "$work"' EXIT
 "${PYTHON:-python3}" -m venv "$work/env"
 export PATH="$work/env/bin:$PATH" SIGNA_CACHE="$work/cache" CUDA_VISIBLE_DEVICES=
 # shellcheck disable=SC2046
-pip install --quiet --no-deps $(cd "$checkout" && python -m signa_scale.torch_build cpu)
+pip install --quiet --no-deps $(cd "$checkout" && python -m signa_scale.runtime.torch_build cpu)
 cd "$work"
 if [ "${1:-wheel}" = git ]; then
     pip install --quiet "git+file://$checkout"

@@ -4,19 +4,24 @@ import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from scipy import sparse
 
+import signa_scale as signa
 from signa_scale import Config
-from signa_scale.graph import SparseFeatures
-from signa_scale.ids import NodeIds
 from signa_scale.importing.builder import StoreOptions, build
 from signa_scale.importing.source import GraphSource
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
 from signa_scale.sampling.topology import Topology
+from signa_scale.store.graph import SparseFeatures
+from signa_scale.store.ids import NodeIds
+from signa_scale.training.learner import Learner
 
+V1 = Path(__file__).parent / "fixtures" / "v1"
 CPU = Runtime(torch.device("cpu"))
 TINY = {
     "model.dim": 16,
@@ -118,3 +123,16 @@ def wait_for_step(run, step):
     while not run.metrics_file.exists() or run.metrics_file.read_bytes().count(b"\n") < step:
         assert time.monotonic() < deadline
         time.sleep(0.002)
+
+
+def train_until(step, monkeypatch, *arguments, **keywords):
+    """Train, and crash in the given step."""
+    real = Learner.train_step
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Learner, "train_step", lambda *a: 1 / 0 if a[1].number == step else real(*a))
+        signa.train(*arguments, **keywords)
+
+
+def contents(folder):
+    files = (file for file in folder.rglob("*") if file.is_file() and file.name != ".lock")
+    return {file.relative_to(folder): file.read_bytes() for file in files}

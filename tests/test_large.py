@@ -7,15 +7,15 @@ import pytest
 import torch
 from graphs import CPU, store, tiny
 
-from signa_scale import ops
-from signa_scale.batch import as_tensor, feature_tensors, select_rows
-from signa_scale.embeddings import RowFile
-from signa_scale.files import map_array
-from signa_scale.graph import Structure, csr_edges
-from signa_scale.inference import Embedder
+from signa_scale.disk.npy import map_array
+from signa_scale.inference.embedder import Embedder
 from signa_scale.nn.model import Signa
+from signa_scale.runtime.threads import worked_ahead
 from signa_scale.sampling.topology import Topology
-from signa_scale.threads import worked_ahead
+from signa_scale.store.embeddings import RowFile
+from signa_scale.store.graph import Structure, csr_edges
+from signa_scale.tensors.products import sum_rows
+from signa_scale.tensors.rows import as_tensor, feature_tensors, select_rows
 from signa_scale.training.job import build_loader
 
 FAR = 2**31 + 5
@@ -46,7 +46,7 @@ def test_dense_values_past_2_to_the_31(tmp_path):
     file.write(num_rows - 1, row)
     table, last = as_tensor(map_array(tmp_path / "x.npy")), torch.tensor([num_rows - 1])
     assert (select_rows(table, last).numpy() == row).all()
-    assert (ops.sum_rows(table, torch.tensor([0, 1]).int(), last.int(), None).numpy() == row).all()
+    assert (sum_rows(table, torch.tensor([0, 1]).int(), last.int(), None).numpy() == row).all()
 
 
 def test_sparse_values_past_2_to_the_31(tmp_path):

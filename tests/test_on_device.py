@@ -11,17 +11,17 @@ import torch
 from graphs import cli, logged, planted, set_flags, store, tiny
 
 import signa_scale as signa
-from signa_scale import ops
-from signa_scale.devices import DTYPES
 from signa_scale.nn.model import Signa
-from signa_scale.run import TrainingState
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.devices import DTYPES
+from signa_scale.runtime.process import Runtime
+from signa_scale.runtime.transfer import loaded_ahead
 from signa_scale.sampling.neighborhoods import NeighborhoodSampler
 from signa_scale.sampling.topology import Topology
+from signa_scale.store.run import TrainingState
+from signa_scale.tensors.products import sum_rows
 from signa_scale.training.job import batches_of, build_loader, build_model
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Plan
-from signa_scale.transfer import loaded_ahead
 
 DEVICE = os.environ.get("SIGNA_TEST_DEVICE", "")
 VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -169,13 +169,13 @@ def test_gconv_inference_sums_where_its_table_fits(graph, tmp_path, monkeypatch,
     expected = signa.embed(run, out=tmp_path / "cpu.npy", settings={"train.device": "cpu"})
     if home == "host":
         monkeypatch.setattr(Runtime, "home_for", lambda *_: torch.device("cpu"))
-    sum_rows, devices = ops.sum_rows, set()
+    devices = set()
 
     def watched(table, *rest):
         devices.add(table.device.type)
         return sum_rows(table, *rest)
 
-    monkeypatch.setattr(ops, "sum_rows", watched)
+    monkeypatch.setattr("signa_scale.inference.streaming.sum_rows", watched)
     np.testing.assert_allclose(signa.embed(run), expected, atol=1e-4)
     assert devices == {"cuda" if IS_GPU and home == "card" else "cpu"}
 
@@ -201,7 +201,7 @@ def test_memory_that_torch_only_caches_counts_as_free(monkeypatch):
     assert [runtime.home_for(size).type for size in (2000, 2001)] == ["cuda", "cpu"]
 
 
-@pytest.mark.skipif(not IS_GPU, reason="tests/test_gpu_path.py counts reads on a CPU")
+@pytest.mark.skipif(not IS_GPU, reason="runtime/test_gpu_path.py counts reads on a CPU")
 @pytest.mark.parametrize("precision", ["fp16", "auto"])
 @pytest.mark.parametrize(("encoder", "allowed"), [("mlp", 0), ("gconv", 1)])
 def test_a_step_waits_for_the_gpu_at_most_once(graph, tmp_path, encoder, allowed, precision):

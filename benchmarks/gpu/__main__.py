@@ -18,9 +18,9 @@ import torch
 
 from benchmarks.gpu.bench import Bench
 from benchmarks.gpu.measurements import MEASUREMENTS
+from signa_scale.disk.records import write_json
 from signa_scale.errors import SignaError
-from signa_scale.files import write_json
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
 
 ROOT = Path(__file__).parents[2]
 

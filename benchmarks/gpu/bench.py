@@ -13,7 +13,7 @@ import signa_scale as signa
 from benchmarks.common import side_by_side, training_step
 from signa_scale.config import load_config
 from signa_scale.evaluation.probe import Probe
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
 
 # Nodes, edges and features. PPI's are those of one of its graphs.
 STAND_INS = {

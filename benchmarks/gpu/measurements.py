@@ -16,8 +16,8 @@ from benchmarks.dense import DenseStep, each_graph
 from benchmarks.gconv_step import loader_batches, ready_batches, stock_step
 from benchmarks.gpu.bench import Bench
 from benchmarks.mlp_step import necessary_operations
-from signa_scale.devices import DTYPES, supports_triton
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.devices import DTYPES, supports_triton
+from signa_scale.runtime.process import Runtime
 
 SEEDS = (0, 1, 2)
 WORKER_COUNTS = (0, 4, 8, 12)

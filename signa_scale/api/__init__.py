@@ -14,7 +14,7 @@ from signa_scale.api.results import (
 )
 from signa_scale.api.runs import load_encoder as load_encoder, train as train
 from signa_scale.config import Config as Config
-from signa_scale.embeddings import Embeddings as Embeddings
 from signa_scale.errors import SignaError as SignaError
-from signa_scale.graph import Graph as Graph
-from signa_scale.run import Run as Run
+from signa_scale.store.embeddings import Embeddings as Embeddings
+from signa_scale.store.graph import Graph as Graph
+from signa_scale.store.run import Run as Run

@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING, Any
 from signa_scale.api.graphs import import_graph, is_stored, open_graph
 from signa_scale.api.runs import Settings, open_trained, own_graph
 from signa_scale.config import Config
-from signa_scale.embeddings import Embeddings
+from signa_scale.disk.npy import map_array
+from signa_scale.disk.paths import PathLike, hidden_sibling
+from signa_scale.disk.scratch import scratch_folder
 from signa_scale.errors import SignaError
-from signa_scale.files import PathLike, hidden_sibling, map_array, scratch_folder
-from signa_scale.graph import Graph
 from signa_scale.importing.builder import StoreOptions, build
 from signa_scale.importing.inputs import ROLE_WORDS
-from signa_scale.ownership import new_output
-from signa_scale.run import Run
+from signa_scale.store.embeddings import Embeddings
+from signa_scale.store.graph import Graph
+from signa_scale.store.ownership import new_output
+from signa_scale.store.run import Run
 
 if TYPE_CHECKING:
-    from signa_scale.runtime import Runtime
+    from signa_scale.runtime.process import Runtime
 
 
 def embed(
@@ -36,7 +38,7 @@ def embed(
     `embeddings.npy` in the run (`embeddings-blended.npy` with `embed.blend`), which is reused while
     it is up to date.
     """
-    from signa_scale.runtime import Runtime
+    from signa_scale.runtime.process import Runtime
 
     run, config = open_trained(run, settings)
     runtime = Runtime.start(config.train.device)
@@ -51,7 +53,7 @@ def embed(
             raise SignaError(f"{own_file} is for the run's own graph. Name another file with -o.")
         return Embeddings(_embed_in_run(run, own_graph(run, graph), config, runtime, overwrite))
 
-    from signa_scale.exporting import TABLE_SUFFIXES, ids_beside
+    from signa_scale.store.exporting import TABLE_SUFFIXES, ids_beside
 
     out, inputs = Path(out), _input_files(graph)
 
@@ -76,7 +78,7 @@ def embed(
 def _embed_in_run(
     run: Run, graph: Graph, config: Config, runtime: "Runtime", overwrite: bool
 ) -> Path:
-    from signa_scale.run_embeddings import RunEmbeddings
+    from signa_scale.inference.run_embeddings import RunEmbeddings
 
     embeddings = RunEmbeddings(run, graph, config, runtime, run.scratch)
     blended = config.embed.blend
@@ -97,8 +99,8 @@ class _Export:
     scratch: Path
 
     def matrix(self, out: Path) -> None:
-        from signa_scale.blending import blend
-        from signa_scale.inference import Embedder, load_encoder
+        from signa_scale.inference.blending import blend
+        from signa_scale.inference.embedder import Embedder, load_encoder
 
         plain = self.scratch / "plain.npy" if self.config.embed.blend else out
         Embedder(load_encoder(self.run), self.graph, self.config, self.runtime).write(plain)
@@ -106,8 +108,8 @@ class _Export:
             blend(plain, out, self.graph, self.config.embed, self.runtime)
 
     def table(self, out: Path) -> None:
-        from signa_scale.exporting import export_embeddings
-        from signa_scale.run_embeddings import RunEmbeddings
+        from signa_scale.inference.run_embeddings import RunEmbeddings
+        from signa_scale.store.exporting import export_embeddings
 
         if self.run.trained_on(self.graph):
             own = RunEmbeddings(self.run, self.graph, self.config, self.runtime, self.scratch)

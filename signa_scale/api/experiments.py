@@ -13,13 +13,14 @@ from signa_scale.api.graphs import open_graph
 from signa_scale.api.results import evaluate
 from signa_scale.api.runs import Settings, train
 from signa_scale.config import Config, Recipe, as_layers
+from signa_scale.disk.atomic import atomic
+from signa_scale.disk.paths import PathLike
 from signa_scale.errors import SignaError, Unavailable, suggestion
-from signa_scale.files import PathLike, atomic
-from signa_scale.graph import Graph
-from signa_scale.ownership import SWEEP_FIGURE, SWEEP_TABLE, check_sweep_folder, is_run
 from signa_scale.progress import say
 from signa_scale.reporting.published import PUBLISHED
-from signa_scale.run import Run
+from signa_scale.store.graph import Graph
+from signa_scale.store.ownership import SWEEP_FIGURE, SWEEP_TABLE, check_sweep_folder, is_run
+from signa_scale.store.run import Run
 
 # These leave the weights as they are, but for rounding.
 NEUTRAL_SETTINGS = (
@@ -47,7 +48,7 @@ def _run_for(folder: Path, config: Config) -> Run:
 def _trained_and_scored(
     graph: Graph, folder: Path, config: Config, tasks: Sequence[str]
 ) -> dict[str, Any]:
-    from signa_scale.scoring import saved_scores
+    from signa_scale.evaluation.scoring import saved_scores
 
     run = train(graph, _run_for(folder, config), config, resume=True)
     scores = saved_scores(run, graph, config)

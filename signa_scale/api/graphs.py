@@ -4,10 +4,8 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+from signa_scale.disk.paths import PathLike, hidden_sibling
 from signa_scale.errors import SignaError, suggestion
-from signa_scale.files import PathLike, hidden_sibling
-from signa_scale.graph import MANIFEST, Graph
-from signa_scale.homophily import homophily
 from signa_scale.importing.builder import StoreOptions, import_store
 from signa_scale.importing.catalog import DATASETS
 from signa_scale.importing.inputs import Inputs, open_source
@@ -15,7 +13,9 @@ from signa_scale.importing.named import cached_dataset, import_dataset
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.synthetic import PlantedGraph
 from signa_scale.progress import say
-from signa_scale.run import Run
+from signa_scale.store.graph import MANIFEST, Graph
+from signa_scale.store.homophily import homophily
+from signa_scale.store.run import Run
 
 
 def import_graph(

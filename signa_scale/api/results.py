@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from signa_scale.api.runs import Settings, open_trained, own_graph
+from signa_scale.disk.paths import PathLike, hidden_sibling
+from signa_scale.disk.scratch import scratch_folder, temporary_folder
 from signa_scale.errors import SignaError, suggestion
-from signa_scale.files import PathLike, hidden_sibling, scratch_folder, temporary_folder
-from signa_scale.graph import Graph
-from signa_scale.ownership import check_report_folder, new_output
-from signa_scale.run import Run
+from signa_scale.store.graph import Graph
+from signa_scale.store.ownership import check_report_folder, new_output
+from signa_scale.store.run import Run
 
 if TYPE_CHECKING:
-    from signa_scale.scoring import Scorer
+    from signa_scale.evaluation.scoring import Scorer
 
 TASKS = ("probe", "blended", "raw", "clustering")
 
@@ -50,8 +51,8 @@ def _outside_run(_: Run) -> Iterator[tuple[Path, bool]]:
 def _scorer(
     run: PathLike, graph: Graph | PathLike | None, settings: Settings | None, workspace: Workspace
 ) -> Iterator["Scorer"]:
-    from signa_scale.runtime import Runtime
-    from signa_scale.scoring import Scorer
+    from signa_scale.evaluation.scoring import Scorer
+    from signa_scale.runtime.process import Runtime
 
     run, config = open_trained(run, settings)
     store, runtime = own_graph(run, graph), Runtime.start(config.train.device)
@@ -85,8 +86,8 @@ def predict(
     overwrite: bool = False,
 ) -> Path:
     """Write every node's id, predicted label and confidence to a `.csv` or `.parquet` file."""
-    from signa_scale.evaluation.downstream import predictions
-    from signa_scale.exporting import TABLE_SUFFIXES, write_table
+    from signa_scale.queries.predict import predictions
+    from signa_scale.store.exporting import TABLE_SUFFIXES, write_table
 
     path = Path(out)
 
@@ -117,8 +118,8 @@ def similar(
     """The `k` nodes nearest to each of `ids`, as records of `query`, `rank`, `id` and `cosine`."""
     import pyarrow as pa
 
-    from signa_scale.evaluation.downstream import nearest
-    from signa_scale.ids import NodeIds
+    from signa_scale.queries.similar import nearest
+    from signa_scale.store.ids import NodeIds
 
     wanted = list(ids) if hasattr(ids, "__iter__") and not isinstance(ids, str) else [ids]
     if k < 1 or not wanted:

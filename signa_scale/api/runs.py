@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from signa_scale.api.graphs import open_graph
 from signa_scale.config import Config, Recipe, load_recipe
+from signa_scale.disk.paths import PathLike
+from signa_scale.disk.space import format_bytes
 from signa_scale.errors import SignaError
-from signa_scale.files import PathLike, format_bytes
-from signa_scale.graph import Graph
 from signa_scale.importing.named import cached_in_memory
 from signa_scale.progress import say
-from signa_scale.replacing import choose_destination, training_into
-from signa_scale.run import Run
+from signa_scale.store.graph import Graph
+from signa_scale.store.replacing import choose_destination, training_into
+from signa_scale.store.run import Run
 
 if TYPE_CHECKING:
     import torch
@@ -39,9 +40,9 @@ def train(
     preset. `settings`, such as `{"model.dim": 256}`, apply on top. A resumed run starts from its
     saved settings unless `keep_settings` is false.
     """
-    from signa_scale.inference import disk_needed
-    from signa_scale.runtime import Runtime
-    from signa_scale.scoring import validation_score
+    from signa_scale.evaluation.scoring import validation_score
+    from signa_scale.inference.embedder import disk_needed
+    from signa_scale.runtime.process import Runtime
     from signa_scale.training import job
     from signa_scale.training.settings import check_resumable, choose_config
 
@@ -68,7 +69,7 @@ def train(
 
 def load_encoder(run: PathLike) -> "torch.nn.Module":
     """The trained encoder, feature scaling included, on the CPU and in evaluation mode."""
-    from signa_scale import inference
+    from signa_scale.inference import embedder as inference
     from signa_scale.nn.offsets import SubtractOffsets
 
     opened = Run.open(run)

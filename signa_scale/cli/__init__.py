@@ -7,7 +7,7 @@ import sys
 import time
 
 from signa_scale.errors import Interrupted, SignaError, printable_lines
-from signa_scale.interrupts import interruptible
+from signa_scale.runtime.interrupts import interruptible
 
 # Most errors strike every rank. Once the first has reported and left, torchrun ends the others, so
 # they speak only of errors that were theirs alone.

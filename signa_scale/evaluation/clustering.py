@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from signa_scale import ops
+from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.evaluation.probe import unit_rows
 from signa_scale.evaluation.samples import sample_nodes
-from signa_scale.files import Array, row_chunks
-from signa_scale.graph import Graph
 from signa_scale.progress import Bar
+from signa_scale.store.graph import Graph
+from signa_scale.tensors.products import affine
 
 RESTARTS = 10
 MAX_PASSES = 100
@@ -24,9 +24,7 @@ SAMPLE_VALUES = 1 << 24
 def _assign(x: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
     """For each row and each of several sets of centres: the squared distance, and the nearest."""
     flat = centres.flatten(0, 1)
-    distances = ops.affine(x, -2 * flat.T, flat.square().sum(1) + 1).view(
-        len(x), *centres.shape[:2]
-    )
+    distances = affine(x, -2 * flat.T, flat.square().sum(1) + 1).view(len(x), *centres.shape[:2])
     nearest = distances.min(2)
     return nearest.values, nearest.indices
 
@@ -43,7 +41,7 @@ def _lloyd(passes: Callable[[], Iterable[Tensor]], centres: Tensor, bar: Bar) ->
         for x in passes():
             distances, nearest = _assign(x, centres)
             members = x.new_zeros(len(x), *counts.shape).scatter_(2, nearest[..., None], 1)
-            sums += ops.affine(members.flatten(1).T, x).view_as(sums)
+            sums += affine(members.flatten(1).T, x).view_as(sums)
             counts += members.sum(0)
             inertia += distances.sum(0)
         centres = torch.where(counts[..., None] > 0, sums / counts[..., None], centres).float()

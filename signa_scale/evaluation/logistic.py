@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.linalg import vecdot
 from torch.nn import functional
 
-from signa_scale import ops
+from signa_scale.tensors.products import affine
 
 # Each call starts a pass over the data: chunks of rows [n, d] and of 0/1 targets [n, classes].
 Passes = Callable[[], Iterable[tuple[Tensor, Tensor]]]
@@ -58,14 +58,14 @@ def _principal_axes(data: Passes, num_rows: int, first: Tensor) -> tuple[Tensor,
     """
     width = first.shape[1]
     if width <= 2 * LEADING_AXES or (width <= MAX_DECOMPOSED_WIDTH and num_rows >= 8 * width):
-        spectrum, axes = torch.linalg.eigh(_summed(data, lambda x: ops.affine(x.T, x)).double())
+        spectrum, axes = torch.linalg.eigh(_summed(data, lambda x: affine(x.T, x)).double())
         return spectrum.float(), axes.float().contiguous()
     # A randomised range finder (Halko et al., 2011), which needs two passes.
     start = torch.randn(width, LEADING_AXES, generator=torch.Generator().manual_seed(0)).to(first)
-    span = torch.linalg.qr(_summed(data, lambda x: ops.affine(x.T, ops.affine(x, start)))).Q
-    gram = _summed(data, lambda x: ops.affine((within := ops.affine(x, span)).T, within))
+    span = torch.linalg.qr(_summed(data, lambda x: affine(x.T, affine(x, start)))).Q
+    gram = _summed(data, lambda x: affine((within := affine(x, span)).T, within))
     spectrum, mixes = torch.linalg.eigh(gram.double())
-    return spectrum.float(), ops.affine(span, mixes.float())
+    return spectrum.float(), affine(span, mixes.float())
 
 
 def regularisation_path(data: Passes, num_rows: int, costs: Sequence[float]) -> Iterator[Tensor]:
@@ -89,11 +89,11 @@ class _Solver:
         gradient = torch.zeros_like(weights)
         loss, curvature = weights.new_zeros(2, len(weights), dtype=torch.float64)
         for x, targets in self._data():
-            logits = ops.affine(x, weights.T)
+            logits = affine(x, weights.T)
             chance = logits.sigmoid()
             loss += functional.softplus(logits.addcmul(logits, targets, value=-2)).sum(0)
             curvature += chance.addcmul(chance, chance, value=-1).sum(0)
-            gradient += ops.affine(chance.sub_(targets).T, x)
+            gradient += affine(chance.sub_(targets).T, x)
         mean_curvature = (curvature[:, None] / self._num_rows).float()
         return _Point(weights, loss[:, None], gradient, mean_curvature)
 
@@ -117,11 +117,11 @@ class _Solver:
     def _precondition(self, rows: Tensor, cost: float) -> Tensor:
         """Divide by the estimated Hessian. What lies off the known axes counts as the flattest."""
         inverse = (self._point.curvature * self._spectrum + 1 / cost).reciprocal_()
-        along = ops.affine(rows, self._axes)
+        along = affine(rows, self._axes)
         if along.shape == rows.shape:
-            return ops.affine(along * inverse, self._axes.T)
+            return affine(along * inverse, self._axes.T)
         flattest = inverse[:, :1]
-        return ops.affine(along * (inverse - flattest), self._axes.T).addcmul_(rows, flattest)
+        return affine(along * (inverse - flattest), self._axes.T).addcmul_(rows, flattest)
 
     def _newton_direction(self, gradient: Tensor, cost: float) -> Tensor:
         """The L-BFGS two-loop recursion, started from the covariance's estimate of the Hessian."""

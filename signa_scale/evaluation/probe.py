@@ -11,15 +11,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from signa_scale.batch import as_tensor
+from signa_scale.disk.chunks import Array, row_chunks
+from signa_scale.disk.npy import ArrayWriter, map_array
 from signa_scale.errors import SignaError
 from signa_scale.evaluation.logistic import regularisation_path
 from signa_scale.evaluation.splits import Rows, Split
 from signa_scale.evaluation.tally import Tally
-from signa_scale.files import Array, ArrayWriter, map_array, row_chunks
-from signa_scale.graph import Graph, Role
 from signa_scale.progress import Bar
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
+from signa_scale.store.graph import Graph, Role
+from signa_scale.tensors.rows import as_tensor
 
 COSTS = [2.0**power for power in range(-10, 10)]
 # The paper's multi-label probe has no penalty, so this path runs on until there is next to none.

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from signa_scale import ops
+from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.evaluation.probe import unit_rows
 from signa_scale.evaluation.splits import Rows
-from signa_scale.files import Array, row_chunks
-from signa_scale.graph import Graph
-from signa_scale.permutation import permute
+from signa_scale.store.graph import Graph
+from signa_scale.tensors.permutation import permute
+from signa_scale.tensors.products import affine
 
 NUM_PAIRS = 10_000
 RANK_ROWS = 4096
@@ -70,7 +70,7 @@ def cosines(matrix: Rows, pairs: Array) -> Array:
 def geometry(embeddings: Array, graph: Graph) -> dict[str, Any]:
     """What can be said of embeddings without labels."""
     x = unit_rows(embeddings[sample_nodes(len(embeddings), RANK_ROWS)])
-    spectrum = torch.linalg.eigvalsh(ops.affine(x.T, x).double())
+    spectrum = torch.linalg.eigvalsh(affine(x.T, x).double())
     # The exponential of the entropy of the singular values (Roy and Vetterli 2007).
     singular = torch.where(spectrum > 1e-7 * spectrum[-1], spectrum, 0).sqrt()
     rank = float(torch.special.entr(singular / singular.sum().clamp(min=1e-30)).sum().exp())

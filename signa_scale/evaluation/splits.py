@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from signa_scale.files import Array, row_chunks
-from signa_scale.graph import Graph, Role
-from signa_scale.permutation import derive_seed, permute
+from signa_scale.disk.chunks import Array, row_chunks
+from signa_scale.store.graph import Graph, Role
+from signa_scale.tensors.permutation import derive_seed, permute
 
 RANDOM_SHARE = 0.1  # for training, and again for validation
 VALIDATION_FOLDS = 5

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from signa_scale import ops
+from signa_scale.tensors.products import affine
 
 AUC_BINS = 1 << 16
 
@@ -20,7 +20,7 @@ class Tally:
         self._histogram = self._hits.new_zeros(2 * AUC_BINS)
 
     def add(self, x: Tensor, targets: Tensor) -> None:
-        logits = ops.affine(x, self._weights.flatten(0, 1).T).view(len(x), *self._hits.shape)
+        logits = affine(x, self._weights.flatten(0, 1).T).view(len(x), *self._hits.shape)
         truth = targets.bool()[:, None]
         self.exact_matches += ((logits > 0) == truth).all(2).sum(0)
         predicted = decide(logits, self._multilabel)

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from signa_scale.disk.chunks import row_chunks
 from signa_scale.errors import SignaError
-from signa_scale.files import row_chunks
-from signa_scale.graph import Graph, csr_edges
-from signa_scale.ids import NodeIds
 from signa_scale.importing.features import read_features
 from signa_scale.importing.offsets import minus
 from signa_scale.importing.source import GraphSource
-from signa_scale.schema import Column, Schema
+from signa_scale.store.graph import Graph, csr_edges
+from signa_scale.store.ids import NodeIds
+from signa_scale.store.schema import Column, Schema
 
 WAY_OUT = "Import it with --like RUN, or give its node table or folder of tables as --graph."
 

@@ -7,27 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from signa_scale.checksums import CHECKSUMS, Checksums, Digests, current_digests, fingerprint
+from signa_scale.disk.atomic import atomic
+from signa_scale.disk.chunks import Array, row_chunks
+from signa_scale.disk.locks import sole_writer
+from signa_scale.disk.npy import FLOAT_TYPES, ArrayWriter, write_array
+from signa_scale.disk.space import require_space
 from signa_scale.errors import SignaError
-from signa_scale.files import (
-    FLOAT_TYPES,
-    Array,
-    ArrayWriter,
-    atomic,
-    require_space,
-    row_chunks,
-    write_array,
-)
-from signa_scale.graph import LABELS, MANIFEST, MAX_NODES, SPLITS, UNLABELLED, Graph, Manifest
 from signa_scale.importing.classes import MAX_CLASSES
 from signa_scale.importing.features import write_features
 from signa_scale.importing.source import GraphSource
 from signa_scale.importing.structural import write_structural_features
-from signa_scale.importing.structure import write_structure
-from signa_scale.locks import sole_writer
-from signa_scale.ownership import check_store_folder
 from signa_scale.progress import say
-from signa_scale.schema import SCHEMA, Schema
+from signa_scale.store.checksums import CHECKSUMS, Checksums, Digests, current_digests, fingerprint
+from signa_scale.store.graph import LABELS, MANIFEST, MAX_NODES, SPLITS, UNLABELLED, Graph, Manifest
+from signa_scale.store.ownership import check_store_folder
+from signa_scale.store.schema import SCHEMA, Schema
+from signa_scale.store.structure import write_structure
 
 # Entered only once the target is known to be free, because opening one may mean a download.
 SourceOpener = Callable[[], AbstractContextManager[GraphSource]]
@@ -70,7 +65,7 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
         else:
             features = write_features(folder, source.features, num_nodes, options.feature_dtype)
         if source.ids is not None:
-            from signa_scale.ids import write_ids
+            from signa_scale.store.ids import write_ids
 
             write_ids(folder, source.ids)
         source.schema.model_copy(update={"structural": source.features is None}).write(folder)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from signa_scale.disk.chunks import Array
 from signa_scale.errors import SignaError
-from signa_scale.files import Array
-from signa_scale.graph import UNLABELLED
+from signa_scale.store.graph import UNLABELLED
 
 MAX_CLASSES = 10_000
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL", "null", "None", "?", "\\N")

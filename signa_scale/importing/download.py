@@ -11,8 +11,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from signa_scale.disk.atomic import atomic
+from signa_scale.disk.npy import map_array
+from signa_scale.disk.paths import hidden_sibling
+from signa_scale.disk.space import format_bytes, require_space
 from signa_scale.errors import SignaError
-from signa_scale.files import atomic, format_bytes, hidden_sibling, map_array, require_space
 from signa_scale.importing.readers.common import read_json, reading
 from signa_scale.progress import Bar, say
 

@@ -8,18 +8,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from signa_scale.disk.chunks import Array, row_chunks
+from signa_scale.disk.npy import FLOAT_TYPES, ArrayWriter, map_array, narrow
+from signa_scale.disk.space import require_space
 from signa_scale.errors import SignaError
-from signa_scale.files import (
-    FLOAT_TYPES,
-    Array,
-    ArrayWriter,
-    map_array,
-    narrow,
-    require_space,
-    row_chunks,
-)
-from signa_scale.graph import SparseFeatures
 from signa_scale.importing.source import in_chunks
+from signa_scale.store.graph import SparseFeatures
 
 # Above this share of non-zeros a dense matrix product is faster than summing weight rows.
 MAX_SPARSE_DENSITY = 0.05

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 from scipy import sparse
 
+from signa_scale.disk.scratch import scratch_folder
 from signa_scale.errors import SignaError
-from signa_scale.files import scratch_folder
 from signa_scale.importing.classes import number_classes
 from signa_scale.importing.offsets import with_offsets
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.readers import arrays, graphsaint, ogb, ppi
 from signa_scale.importing.source import GraphSource
-from signa_scale.interrupts import interruptible
-from signa_scale.schema import Schema
+from signa_scale.runtime.interrupts import interruptible
+from signa_scale.store.schema import Schema
 
 # In a folder of tables, a file's role is the last of these words in its name.
 ROLE_WORDS = {

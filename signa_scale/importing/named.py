@@ -8,9 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from signa_scale.disk.locks import locked
+from signa_scale.disk.nfs import is_there
+from signa_scale.disk.paths import cache_folder, hidden_sibling
+from signa_scale.disk.scratch import scratch_folder
 from signa_scale.errors import DiskFull, SignaError, Unavailable, suggestion
-from signa_scale.files import cache_folder, hidden_sibling, scratch_folder
-from signa_scale.graph import MANIFEST, Graph
 from signa_scale.importing.builder import StoreOptions, import_store
 from signa_scale.importing.catalog import DATASETS, Dataset
 from signa_scale.importing.download import download
@@ -18,10 +20,9 @@ from signa_scale.importing.inputs import Inputs, open_source
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.readers.common import unpack
 from signa_scale.importing.source import GraphSource
-from signa_scale.locks import locked
-from signa_scale.nfs import is_there
-from signa_scale.permutation import derive_seed
 from signa_scale.progress import say
+from signa_scale.store.graph import MANIFEST, Graph
+from signa_scale.tensors.permutation import derive_seed
 
 
 def _raw_folder(name: str) -> Path | None:

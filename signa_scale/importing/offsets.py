@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from signa_scale.disk.chunks import CHUNK_VALUES, Array
+from signa_scale.disk.npy import FLOAT_TYPES
 from signa_scale.errors import listing
-from signa_scale.files import CHUNK_VALUES, FLOAT_TYPES, Array
 from signa_scale.importing.source import GraphSource
-from signa_scale.schema import Schema
+from signa_scale.store.schema import Schema
 
 MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS = 16, 1024
 # An offset is worth having only if it makes a column's numbers this many times smaller.

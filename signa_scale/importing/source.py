@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.errors import SignaError
-from signa_scale.files import Array, row_chunks
-from signa_scale.graph import Role
-from signa_scale.schema import Schema
+from signa_scale.store.graph import Role
+from signa_scale.store.schema import Schema
 
 
 @dataclass(frozen=True)

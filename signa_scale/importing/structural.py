@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from signa_scale.files import row_chunks
-from signa_scale.graph import SparseFeatures, Structure
+from signa_scale.disk.chunks import row_chunks
 from signa_scale.importing.features import StoredFeatures, write_sparse_rows
+from signa_scale.store.graph import SparseFeatures, Structure
 
 MAX_BUCKETS = 8191
 MAX_NEIGHBORS = 64

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from signa_scale.disk.chunks import Array, chunks
 from signa_scale.errors import SignaError
-from signa_scale.files import Array, chunks
-from signa_scale.graph import MAX_NODES, UNLABELLED, Role
 from signa_scale.importing.source import GraphSource
-from signa_scale.permutation import derive_seed
+from signa_scale.store.graph import MAX_NODES, UNLABELLED, Role
+from signa_scale.tensors.permutation import derive_seed
 
 # These fix the order of the random draws: changing them changes every generated graph.
 EDGES_AT_A_TIME = 1 << 19

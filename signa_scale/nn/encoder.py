@@ -7,12 +7,13 @@ from typing import ClassVar, cast
 import torch
 from torch import Tensor, nn
 
-from signa_scale import ops, registry
-from signa_scale.batch import Features, SparseRows
+from signa_scale import registry
 from signa_scale.config import Config, ModelConfig
 from signa_scale.nn.layers import LayerNorm, Linear
 from signa_scale.nn.scaling import FeatureScaler
-from signa_scale.propagation import Propagate, Stage
+from signa_scale.tensors.elementwise import dropout, prelu
+from signa_scale.tensors.propagation import Propagate, Stage
+from signa_scale.tensors.rows import Features, SparseRows
 
 # The authors' RReLU is never random: it keeps its evaluation slope, the mean of 1/8 and 1/3.
 RRELU_SLOPE = 11 / 48
@@ -98,10 +99,10 @@ class Encoder(nn.Module):
         if self.config.noise == "feature_masking":
             return x if layer else self._mask_columns(x)
         if isinstance(x, SparseRows):
-            x = x._replace(values=ops.dropout(x.values, rate, self._noise))
+            x = x._replace(values=dropout(x.values, rate, self._noise))
             # Compacting saves a CPU the dropped values' work, but would stall a GPU.
             return x.without_zeros() if x.values.is_cpu else x
-        return ops.dropout(x, rate, self._noise)
+        return dropout(x, rate, self._noise)
 
     def _mask_columns(self, x: Features) -> Features:
         """Node feature masking: one mask for all rows, without rescaling."""
@@ -117,7 +118,7 @@ class Encoder(nn.Module):
     def activate(self, layer: int, h: Tensor) -> Tensor:
         """Equations 6 and 7. May overwrite `h`."""
         if self.config.activation == "prelu":
-            h = ops.prelu(h, self.slope)
+            h = prelu(h, self.slope)
         elif self.config.activation == "rrelu":
             h = nn.functional.leaky_relu_(h, RRELU_SLOPE)
         else:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from signa_scale import ops
-from signa_scale.batch import Features, SparseRows
 from signa_scale.config import ModelConfig
 from signa_scale.errors import SignaError
 from signa_scale.nn.encoder import Encoder
-from signa_scale.propagation import Propagate, Stage, whole_gcn_matrix
+from signa_scale.tensors.products import sparse_product
+from signa_scale.tensors.propagation import Propagate, Stage, whole_gcn_matrix
+from signa_scale.tensors.rows import Features, SparseRows
 
 
 class GConvEncoder(Encoder):
@@ -23,9 +23,9 @@ class GConvEncoder(Encoder):
     def transform(self, layer: int, x: Features, blocks: Sequence[SparseRows]) -> Tensor:
         linear, block = self.linear(layer), blocks[layer]
         if isinstance(x, SparseRows):
-            return ops.sparse_product(block, linear.multiply(x)) + linear.bias
+            return sparse_product(block, linear.multiply(x)) + linear.bias
         # A block has far fewer rows than columns, so summing first shrinks the matrix product.
-        h: Tensor = linear(ops.sparse_product(block, x))
+        h: Tensor = linear(sparse_product(block, x))
         return h
 
     @classmethod

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from signa_scale import ops
-from signa_scale.batch import Features, SparseRows
+from signa_scale.tensors.products import affine, sparse_product
+from signa_scale.tensors.rows import Features, SparseRows
 
 
 class Linear(nn.Module):
@@ -19,13 +19,13 @@ class Linear(nn.Module):
     def multiply(self, x: Features) -> Tensor:
         """The map without its bias, which commutes with a sum over neighbours."""
         if isinstance(x, SparseRows):
-            return ops.sparse_product(x, self.weight)
-        return ops.affine(x, self.weight)
+            return sparse_product(x, self.weight)
+        return affine(x, self.weight)
 
     def forward(self, x: Features) -> Tensor:
         if isinstance(x, SparseRows):
             return self.multiply(x) + self.bias
-        return ops.affine(x, self.weight, self.bias)
+        return affine(x, self.weight, self.bias)
 
 
 class LayerNorm(nn.LayerNorm):

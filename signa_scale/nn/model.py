@@ -6,11 +6,11 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from signa_scale.batch import Features, SparseRows
 from signa_scale.config import Config, ModelConfig
 from signa_scale.nn.encoder import encoder_class
 from signa_scale.nn.layers import Linear
-from signa_scale.permutation import derive_seed
+from signa_scale.tensors.permutation import derive_seed
+from signa_scale.tensors.rows import Features, SparseRows
 
 
 def _projector(config: ModelConfig, generator: torch.Generator) -> nn.Module:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor, nn
 
-from signa_scale import ops
-from signa_scale.batch import Features, SparseRows
 from signa_scale.config import FeaturesConfig
-from signa_scale.files import chunks
+from signa_scale.disk.chunks import chunks
+from signa_scale.tensors.elementwise import CACHE_BLOCK
+from signa_scale.tensors.rows import Features, SparseRows
 
 MEDIAN_ROWS = 1024
 
@@ -89,7 +89,7 @@ class FeatureScaler(nn.Module):
             return _soften((x - self.shift) * self.scale)
         # Several passes over a block that stays in the cache cost less than over all of `x`.
         result = torch.empty_like(x)
-        for rows in chunks(len(x), max(1, ops.CACHE_BLOCK // x.shape[1])):
+        for rows in chunks(len(x), max(1, CACHE_BLOCK // x.shape[1])):
             block = torch.sub(x[rows], self.shift, out=result[rows]).mul_(self.scale)
             _soften(block, out=block)
         return result

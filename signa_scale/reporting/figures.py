@@ -10,8 +10,9 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from signa_scale.files import Array, atomic
-from signa_scale.ownership import FIGURE_MARK
+from signa_scale.disk.atomic import atomic
+from signa_scale.disk.chunks import Array
+from signa_scale.store.ownership import FIGURE_MARK
 
 COLOURS = [
     to_hex(colormaps["tab20"](n)) for n in (0, 2, 4, 6, 8, 10, 12, 16, 18, 1, 3, 5, 7, 9, 11)

@@ -12,18 +12,21 @@ import torch
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
+from signa_scale.disk.atomic import atomic
+from signa_scale.disk.chunks import Array
+from signa_scale.disk.paths import hidden_sibling
+from signa_scale.disk.scratch import scratch_folder
 from signa_scale.evaluation import samples
 from signa_scale.evaluation.probe import unit_rows
 from signa_scale.evaluation.splits import Rows
-from signa_scale.files import Array, atomic, hidden_sibling, scratch_folder
-from signa_scale.graph import Graph
-from signa_scale.homophily import homophily
-from signa_scale.ownership import PAGE, PAGE_MARK, check_report_folder, report_files
 from signa_scale.progress import say
 from signa_scale.reporting import figures
 from signa_scale.reporting.published import PUBLISHED
 from signa_scale.reporting.tables import TextTable, score_tables
-from signa_scale.run import Run
+from signa_scale.store.graph import Graph
+from signa_scale.store.homophily import homophily
+from signa_scale.store.ownership import PAGE, PAGE_MARK, check_report_folder, report_files
+from signa_scale.store.run import Run
 
 MAP_NODES = 2000
 CURVE_POINTS = 400

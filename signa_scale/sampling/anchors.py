@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from signa_scale.files import Array
-from signa_scale.permutation import derive_seed, permute
+from signa_scale.disk.chunks import Array
+from signa_scale.tensors.permutation import derive_seed, permute
 
 # Shuffling takes hundreds of NumPy calls however few the nodes, so this many are done at once.
 SHUFFLED_AHEAD = 1 << 14

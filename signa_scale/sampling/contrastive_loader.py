@@ -15,16 +15,16 @@ from torch.utils.data import DataLoader, Dataset
 from torch_geometric.data import Data
 from torch_geometric.loader.utils import index_select
 
-from signa_scale.batch import as_tensor, feature_tensors, select_rows
 from signa_scale.config import Count, SamplerConfig, Section
 from signa_scale.errors import SignaError
-from signa_scale.graph import Graph, Structure
-from signa_scale.importing.structure import write_structure
-from signa_scale.propagation import gcn_rows
 from signa_scale.sampling.anchors import AnchorStream, Span
 from signa_scale.sampling.neighborhoods import NeighborhoodSampler
 from signa_scale.sampling.pairs import PairSampler
 from signa_scale.sampling.topology import Topology
+from signa_scale.store.graph import Graph, Structure
+from signa_scale.store.structure import write_structure
+from signa_scale.tensors.propagation import gcn_rows
+from signa_scale.tensors.rows import as_tensor, feature_tensors, select_rows
 
 
 class ContrastiveLoader(DataLoader[Data]):

@@ -6,16 +6,18 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from signa_scale.batch import Batch, Features, Pairs, SparseRows, as_tensor, map_tensors
 from signa_scale.config import Config
-from signa_scale.files import Array, row_chunks
-from signa_scale.graph import Structure
-from signa_scale.replay import Replayer
-from signa_scale.runtime import Runtime
+from signa_scale.disk.chunks import Array, row_chunks
+from signa_scale.runtime.process import Runtime
+from signa_scale.runtime.replay import Replayer
+from signa_scale.runtime.transfer import send, send_rows
 from signa_scale.sampling.anchors import AnchorStream, Span
 from signa_scale.sampling.pairs import PairSampler
 from signa_scale.sampling.topology import Topology
-from signa_scale.transfer import send, send_rows
+from signa_scale.store.graph import Structure
+from signa_scale.tensors.batch import Batch, Pairs
+from signa_scale.tensors.nested import map_tensors
+from signa_scale.tensors.rows import Features, SparseRows, as_tensor
 
 # Up to this width a GPU multiplies dense rows sooner than it can assemble sparse ones.
 MAX_DENSIFIED_WIDTH = 1 << 14

@@ -12,12 +12,13 @@ from torch_geometric.data import Data
 from torch_geometric.loader import NeighborLoader
 from torch_geometric.sampler import NeighborSampler
 
-from signa_scale.batch import SparseRows, rounded_up
 from signa_scale.errors import SignaError
-from signa_scale.propagation import gcn_rows
-from signa_scale.replay import Replayer
+from signa_scale.runtime.replay import Replayer
 from signa_scale.sampling.hops import CompactSampler, PaddedSampler
 from signa_scale.sampling.topology import Topology, random_lots
+from signa_scale.tensors.batch import rounded_up
+from signa_scale.tensors.propagation import gcn_rows
+from signa_scale.tensors.rows import SparseRows
 
 # Padding costs fan-out² entries a seed. Beyond this fan-out most of them would be unused.
 MAX_PADDED_FANOUT = 32

@@ -14,10 +14,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from signa_scale.batch import Pairs, rounded_up
 from signa_scale.config import SamplerConfig
-from signa_scale.replay import Replayer
+from signa_scale.runtime.replay import Replayer
 from signa_scale.sampling.topology import Edges, Topology, random_lots
+from signa_scale.tensors.batch import Pairs, rounded_up
 
 SPARE_EDGE_SLOTS = 16
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from signa_scale.batch import as_tensor, counts_to_pointers, ragged_range
-from signa_scale.files import chunks
-from signa_scale.graph import Structure
+from signa_scale.disk.chunks import chunks
+from signa_scale.store.graph import Structure
+from signa_scale.tensors.rows import as_tensor, counts_to_pointers, ragged_range
 
 SCAN_CHUNK = 1 << 19
 LOT_LIMIT = 1 << 62

@@ -10,25 +10,27 @@ import psutil
 import torch
 from torch import Tensor
 
-from signa_scale.batch import Batch, feature_tensors
 from signa_scale.config import Config
+from signa_scale.disk.npy import map_array
+from signa_scale.disk.scratch import scratch_folder
 from signa_scale.errors import SignaError
-from signa_scale.files import map_array, scratch_folder
-from signa_scale.graph import Graph, Structure
-from signa_scale.importing.structure import write_training_subgraph
 from signa_scale.nn.encoder import Encoder, encoder_class
 from signa_scale.nn.model import Signa
 from signa_scale.progress import say
-from signa_scale.run import Run, TrainingState
-from signa_scale.runtime import Runtime, memory_advice
+from signa_scale.runtime.process import Runtime, memory_advice
+from signa_scale.runtime.transfer import loaded_ahead
 from signa_scale.sampling.anchors import AnchorStream
 from signa_scale.sampling.loader import BatchLoader
+from signa_scale.store.graph import Graph, Structure
+from signa_scale.store.run import Run, TrainingState
+from signa_scale.store.structure import write_training_subgraph
+from signa_scale.tensors.batch import Batch
+from signa_scale.tensors.rows import feature_tensors
 from signa_scale.training.board import Records, require_tensorboard, tensorboard_log
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Plan, Step
 from signa_scale.training.settings import check_resumable
 from signa_scale.training.trainer import Trainer
-from signa_scale.transfer import loaded_ahead
 
 
 def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) -> BatchLoader:

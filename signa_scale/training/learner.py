@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from signa_scale.batch import Batch
 from signa_scale.config import Config, TrainConfig
-from signa_scale.devices import require_compiler
 from signa_scale.nn.losses import Loss, build_loss
 from signa_scale.nn.model import Signa
-from signa_scale.replay import Replayer
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.devices import require_compiler
+from signa_scale.runtime.process import Runtime
+from signa_scale.runtime.replay import Replayer
+from signa_scale.tensors.batch import Batch
 from signa_scale.training.plan import Step
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from signa_scale.config import TrainConfig
-from signa_scale.run import TrainingState
 from signa_scale.sampling.anchors import AnchorStream, Span
+from signa_scale.store.run import TrainingState
 
 
 class Step(NamedTuple):

@@ -15,9 +15,9 @@ from signa_scale.config import (
     presets,
 )
 from signa_scale.errors import SignaError
-from signa_scale.graph import Graph
 from signa_scale.progress import say
-from signa_scale.run import Run
+from signa_scale.store.graph import Graph
+from signa_scale.store.run import Run
 
 # Without a stated length: 40 epochs, but within these many steps, and never less than one epoch.
 DEFAULT_EPOCHS, MIN_DEFAULT_STEPS, MAX_DEFAULT_STEPS = 40, 200, 1000

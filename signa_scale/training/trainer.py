@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 from torch import Tensor
 
-from signa_scale.batch import Batch
 from signa_scale.config import TrainConfig
 from signa_scale.errors import Interrupted, SignaError
 from signa_scale.progress import Bar, say
-from signa_scale.run import Run, TrainingState
-from signa_scale.runtime import Runtime
+from signa_scale.runtime.process import Runtime
+from signa_scale.store.run import Run, TrainingState
+from signa_scale.tensors.batch import Batch
 from signa_scale.training.board import Records
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Step

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from signa_scale.disk.chunks import Array
+from signa_scale.disk.npy import map_array
 from signa_scale.errors import SignaError
-from signa_scale.files import Array, map_array
-from signa_scale.graph import csr_edges
 from signa_scale.importing.readers import gnn_benchmark
 from signa_scale.importing.readers.common import open_npz, reading
 from signa_scale.importing.source import GraphSource, in_chunks, split_roles
+from signa_scale.store.graph import csr_edges
 
 NPZ_NAMES = {
     "edges": ("edge_index", "edges"),

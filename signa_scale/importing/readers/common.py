@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from signa_scale.disk.space import require_space
 from signa_scale.errors import SignaError
-from signa_scale.files import require_space
 
 MALFORMED = (
     *(ValueError, KeyError, IndexError, TypeError, EOFError),

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
+from signa_scale.disk.chunks import CHUNK_VALUES, Array
+from signa_scale.disk.npy import map_array
 from signa_scale.errors import SignaError
-from signa_scale.files import CHUNK_VALUES, Array, map_array
 from signa_scale.importing.readers.common import reading, unpack
 from signa_scale.importing.source import Chunks, GraphSource, in_chunks, split_roles
 

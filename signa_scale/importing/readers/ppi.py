@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from signa_scale.disk.chunks import Array
+from signa_scale.disk.npy import map_array
 from signa_scale.errors import SignaError
-from signa_scale.files import Array, map_array
-from signa_scale.graph import Role
 from signa_scale.importing.readers.common import read_json, reading
 from signa_scale.importing.source import GraphSource
+from signa_scale.store.graph import Role
 
 PARTS = {"train": Role.TRAIN, "valid": Role.VALIDATION, "test": Role.TEST}
 

@@ -8,7 +8,7 @@ from signa_scale.importing.classes import MISSING
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.dialect import is_number
 from signa_scale.importing.tables.table import FLOATS, INTEGERS, Table, not_a_number
-from signa_scale.schema import Column
+from signa_scale.store.schema import Column
 
 MAX_CATEGORIES = 10_000
 MAX_FEATURES = 262_144

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.errors import SignaError
-from signa_scale.files import Array, row_chunks
 from signa_scale.importing.tables.columns import MAX_FEATURES, Dropped, classify, too_wide
 from signa_scale.importing.tables.keys import Key
 from signa_scale.importing.tables.long import LongFeatures
@@ -15,7 +15,7 @@ from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.roles import Place, Roles
 from signa_scale.importing.tables.table import Table
 from signa_scale.importing.tables.wide import WideFeatures
-from signa_scale.schema import Column, Schema
+from signa_scale.store.schema import Column, Schema
 
 USES = {"number": "numbers", "vector": "vectors", "category": "categories"}
 

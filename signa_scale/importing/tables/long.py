@@ -9,15 +9,16 @@ import pyarrow as pa
 import pyarrow.parquet
 from scipy import sparse
 
+from signa_scale.disk.chunks import Array
+from signa_scale.disk.npy import ArrayWriter, map_array
 from signa_scale.errors import SignaError
-from signa_scale.files import Array, ArrayWriter, map_array
 from signa_scale.importing.classes import MISSING
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.columns import MAX_FEATURES, category_sql, too_wide
 from signa_scale.importing.tables.keys import Key
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.table import Table
-from signa_scale.schema import Column
+from signa_scale.store.schema import Column
 
 
 def long_columns(key: Key) -> tuple[int, int | None] | None:

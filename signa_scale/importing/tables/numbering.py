@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from signa_scale.disk.chunks import Array
 from signa_scale.errors import SignaError
-from signa_scale.files import Array
 from signa_scale.importing.tables.keys import Key
 from signa_scale.importing.tables.table import Database
 

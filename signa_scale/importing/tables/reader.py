@@ -8,9 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from signa_scale.disk.chunks import Array
 from signa_scale.errors import SignaError, listing
-from signa_scale.files import Array
-from signa_scale.graph import Role
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.source import Chunks, GraphSource
 from signa_scale.importing.tables import indexed, summary
@@ -21,7 +20,8 @@ from signa_scale.importing.tables.long import long_columns
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.roles import Encoder, Place, Roles, spread_over_nodes
 from signa_scale.importing.tables.table import Database, Table
-from signa_scale.schema import Schema
+from signa_scale.store.graph import Role
+from signa_scale.store.schema import Schema
 
 
 class TableReader:

@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from signa_scale.disk.chunks import Array
 from signa_scale.errors import SignaError, listing, suggestion
-from signa_scale.files import Array
-from signa_scale.graph import Role
 from signa_scale.importing.classes import FLAG_VALUES, MISSING, Classes, known_flags
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.source import split_roles
@@ -17,6 +16,7 @@ from signa_scale.importing.tables import names
 from signa_scale.importing.tables.columns import Dropped, category_sql, classify
 from signa_scale.importing.tables.keys import Key
 from signa_scale.importing.tables.table import Table
+from signa_scale.store.graph import Role
 
 MAX_DISTINCT_LABELS = 100_000
 # An empty cell among flags, where -1 may mean no.

@@ -17,14 +17,14 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from signa_scale.disk.chunks import CHUNK_VALUES
 from signa_scale.errors import SignaError, listing, suggestion
-from signa_scale.files import CHUNK_VALUES
 from signa_scale.importing.classes import MISSING
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.dialect import Dialect
 from signa_scale.importing.tables.text import MAX_LINE, write_plain_copy
-from signa_scale.interrupts import raise_if_interrupted
+from signa_scale.runtime.interrupts import raise_if_interrupted
 
 MAX_COLUMNS = 10_000
 SAMPLE_ROWS = 1000

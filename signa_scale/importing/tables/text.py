@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from signa_scale.disk.space import require_space
 from signa_scale.errors import SignaError
-from signa_scale.files import require_space
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.tables.dialect import Dialect, sniff
 

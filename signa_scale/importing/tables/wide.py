@@ -8,12 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from signa_scale.disk.chunks import Array, row_chunks
+from signa_scale.disk.npy import ArrayWriter
+from signa_scale.disk.space import require_space
 from signa_scale.errors import SignaError
-from signa_scale.files import Array, ArrayWriter, require_space, row_chunks
 from signa_scale.importing.classes import MISSING
 from signa_scale.importing.tables.columns import category_sql, vector_sql
 from signa_scale.importing.tables.table import Table
-from signa_scale.schema import Column
+from signa_scale.store.schema import Column
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 UNSEEN = -1

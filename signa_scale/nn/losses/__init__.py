@@ -11,8 +11,8 @@ from functools import partial
 from torch import Tensor
 
 from signa_scale import registry
-from signa_scale.batch import Pairs
 from signa_scale.config import LossConfig
+from signa_scale.tensors.batch import Pairs
 
 Loss = Callable[[Tensor, Pairs], Tensor]
 

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from signa_scale.batch import Pairs
 from signa_scale.nn.losses.similarity import cosines
+from signa_scale.tensors.batch import Pairs
 
 
 def info_nce(z: Tensor, pairs: Pairs, temperature: float) -> Tensor:

@@ -3,8 +3,8 @@
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from signa_scale.batch import Pairs
 from signa_scale.nn.losses.similarity import inner_products
+from signa_scale.tensors.batch import Pairs
 
 
 def jsd(z: Tensor, pairs: Pairs) -> Tensor:

@@ -3,8 +3,8 @@
 from torch import Tensor
 from torch.nn import functional
 
-from signa_scale.batch import Pairs
 from signa_scale.nn.losses.similarity import cosines
+from signa_scale.tensors.batch import Pairs
 
 # The authors' code adds this inside each logarithm.
 EPSILON = 1e-6

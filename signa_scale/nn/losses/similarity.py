@@ -6,9 +6,9 @@ They are never computed in half precision, which cannot tell a cosine of 0.9999 
 import torch
 from torch import Tensor
 
-from signa_scale import ops
-from signa_scale.batch import Pairs
 from signa_scale.errors import SignaError
+from signa_scale.tensors.batch import Pairs
+from signa_scale.tensors.products import affine
 
 
 def cosines(z: Tensor, pairs: Pairs) -> tuple[Tensor, Tensor]:
@@ -31,10 +31,10 @@ def inner_products(z: Tensor, pairs: Pairs) -> tuple[Tensor, Tensor]:
         anchors = z.index_select(0, pairs.anchor_rows)
         if pairs.pool_rows is None:
             # The pool is every row, so it already holds the product of each edge.
-            pool = ops.affine(anchors, z.T)
+            pool = affine(anchors, z.T)
             places = pairs.edge_anchors * len(z) + pairs.edge_rows
             return pool, pool.flatten().index_select(0, places)
-        pool = ops.affine(anchors, z.index_select(0, pairs.pool_rows).T)
+        pool = affine(anchors, z.index_select(0, pairs.pool_rows).T)
         sources = anchors.index_select(0, pairs.edge_anchors)
         return pool, (sources * z.index_select(0, pairs.edge_rows)).sum(1)
 

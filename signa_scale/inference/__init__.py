@@ -1,0 +1,1 @@
+"""Embedding every node with a trained encoder, a chunk at a time."""

@@ -1,0 +1,1 @@
+"""Answers from embeddings: labels, and similar nodes."""

@@ -1,0 +1,1 @@
+"""Devices, precision, ranks, threads, and moving tensors between them."""

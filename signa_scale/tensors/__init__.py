@@ -1,0 +1,1 @@
+"""Sparse rows, batches, fast kernels and propagation over edges."""
