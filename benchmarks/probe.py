@@ -14,9 +14,9 @@ from sklearn.preprocessing import normalize
 
 import signa_scale as signa
 from benchmarks.common import heading
-from signa_scale.evaluation.clustering import clustering_scores
 from signa_scale.evaluation.probe import COSTS, Probe
 from signa_scale.evaluation.splits import Split
+from signa_scale.evaluation.tasks.clustering import clustering_scores
 from signa_scale.runtime.process import Runtime
 from signa_scale.store.graph import Role
 

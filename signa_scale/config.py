@@ -14,6 +14,7 @@ from signa_scale.disk.paths import PathLike
 from signa_scale.errors import SignaError, suggestion
 
 Count = Annotated[int, Field(ge=1)]
+Settings = Mapping[str, Any]
 Scaling = Literal["none", "l1", "l2", "rms", "standard", "robust"]
 
 

@@ -18,6 +18,13 @@ LOSSES = {
     "infonce": "signa_scale.nn.losses.info_nce:info_nce",
 }
 
+TASKS = {
+    "probe": "signa_scale.evaluation.tasks.probes:EncoderProbe",
+    "blended": "signa_scale.evaluation.tasks.probes:BlendProbe",
+    "raw": "signa_scale.evaluation.tasks.probes:RawFeatureProbe",
+    "clustering": "signa_scale.evaluation.tasks.clustering:Clustering",
+}
+
 
 def load(table: dict[str, str], name: str) -> Any:
     return pkgutil.resolve_name(table[name])

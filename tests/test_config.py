@@ -59,7 +59,7 @@ def test_fanout_can_be_written_in_the_usual_ways(text, fanout):
         ("model=4", "unknown setting model"),
         ("model.dim=0", "model.dim cannot be 0"),
         ("model.dim=wide", "model.dim cannot be 'wide'"),
-        ("model.encoder=gat", "'mlp' or 'gconv'"),
+        ("model.encoder=gat", "mlp or gconv"),
         ("train.lr=.nan", "train.lr cannot be nan"),
         ("train.device=gpu", "use auto, cpu, cuda"),
         ("sampler.fanout=1,2,3", "two numbers"),

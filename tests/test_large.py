@@ -8,11 +8,11 @@ import torch
 from graphs import CPU, store, tiny
 
 from signa_scale.disk.npy import map_array
+from signa_scale.disk.row_file import RowFile
 from signa_scale.inference.embedder import Embedder
 from signa_scale.nn.model import Signa
 from signa_scale.runtime.threads import worked_ahead
 from signa_scale.sampling.topology import Topology
-from signa_scale.store.embeddings import RowFile
 from signa_scale.store.graph import Structure, csr_edges
 from signa_scale.tensors.products import sum_rows
 from signa_scale.tensors.rows import as_tensor, feature_tensors, select_rows

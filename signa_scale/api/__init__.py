@@ -3,7 +3,6 @@
 Torch, DuckDB and matplotlib are imported inside the verbs that need them: each takes a while.
 """
 
-from signa_scale.api.embedding import embed as embed
 from signa_scale.api.experiments import reproduce as reproduce, sweep as sweep
 from signa_scale.api.graphs import generate as generate, import_graph as import_graph, info as info
 from signa_scale.api.results import (
@@ -12,7 +11,7 @@ from signa_scale.api.results import (
     report as report,
     similar as similar,
 )
-from signa_scale.api.runs import load_encoder as load_encoder, train as train
+from signa_scale.api.runs import embed as embed, load_encoder as load_encoder, train as train
 from signa_scale.config import Config as Config
 from signa_scale.errors import SignaError as SignaError
 from signa_scale.store.embeddings import Embeddings as Embeddings

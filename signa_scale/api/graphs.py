@@ -4,16 +4,17 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from signa_scale.disk.paths import PathLike, hidden_sibling
+from signa_scale.disk.paths import PathLike
 from signa_scale.errors import SignaError, suggestion
 from signa_scale.importing.builder import StoreOptions, import_store
-from signa_scale.importing.catalog import DATASETS
-from signa_scale.importing.inputs import Inputs, open_source
+from signa_scale.importing.importer import import_inputs
+from signa_scale.importing.inputs import Inputs
 from signa_scale.importing.named import cached_dataset, import_dataset
+from signa_scale.importing.opening import open_graph
 from signa_scale.importing.options import TableOptions
 from signa_scale.importing.synthetic import PlantedGraph
 from signa_scale.progress import say
-from signa_scale.store.graph import MANIFEST, Graph
+from signa_scale.store.graph import Graph
 from signa_scale.store.homophily import homophily
 from signa_scale.store.run import Run
 
@@ -52,13 +53,8 @@ def import_graph(
             return cached_dataset(dataset)
     if out is None:
         raise SignaError("Name a folder for the graph store with -o.")
-    schema, scratch = Run.open(like).schema if like else None, hidden_sibling(Path(out), "reading")
-    return import_store(
-        lambda: open_source(inputs, table_options, scratch, schema, feature_dtype),
-        Path(out),
-        StoreOptions(feature_dtype),
-        overwrite,
-    )
+    schema = Run.open(like).schema if like else None
+    return import_inputs(inputs, Path(out), table_options, schema, feature_dtype, overwrite)
 
 
 def generate(
@@ -95,22 +91,3 @@ def _describe_run(run: Run) -> dict[str, Any]:
         if scores and not run.graph().is_version(scores["fingerprint"]):
             say("The graph's labels have changed since these scores were measured.")
     return description
-
-
-def is_stored(graph: Any) -> bool:
-    """Whether `graph` is a store or a data set's name, rather than something to import."""
-    if not isinstance(graph, str | Path):
-        return isinstance(graph, Graph)
-    return str(graph) in DATASETS or (Path(graph) / MANIFEST).exists() or not Path(graph).exists()
-
-
-def open_graph(graph: Graph | PathLike) -> Graph:
-    if isinstance(graph, Graph):
-        graph.verified_digests()
-        return graph
-    if str(graph) in DATASETS and not (Path(graph) / MANIFEST).exists():
-        return cached_dataset(str(graph))
-    if not Path(graph).exists():
-        hint = suggestion(str(graph), DATASETS)
-        raise SignaError(f"{graph} is neither a folder nor a named data set. {hint}")
-    return Graph.open(graph)

@@ -20,6 +20,7 @@ from signa_scale.cli.common import (
     show_result,
 )
 from signa_scale.errors import SignaError, printable
+from signa_scale.registry import TASKS
 from signa_scale.reporting.tables import TextTable, reproduction_tables, score_tables, sweep_table
 
 
@@ -68,7 +69,7 @@ def evaluate(
     run: RunArgument,
     task: Annotated[
         list[str] | None,
-        typer.Option(help="probe, blended, raw or clustering. Default: all that apply."),
+        typer.Option(help=f"One of {', '.join(TASKS)}. Default: all that apply."),
     ] = None,
     graph: MovedGraph = None,
     assignments: Assignments = None,

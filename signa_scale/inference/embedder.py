@@ -8,23 +8,11 @@ from signa_scale.config import Config
 from signa_scale.disk.npy import FLOAT_TYPES
 from signa_scale.inference.streaming import NodeStream
 from signa_scale.nn.encoder import Encoder, encoder_class
-from signa_scale.nn.model import Signa
 from signa_scale.runtime.process import Runtime
 from signa_scale.runtime.transfer import send_rows
 from signa_scale.store.graph import Graph
-from signa_scale.store.run import Run
 from signa_scale.tensors.propagation import Stage
 from signa_scale.tensors.rows import Features, feature_tensors
-
-
-def load_encoder(run: Run, trained: bool = True) -> Encoder:
-    """The run's encoder in evaluation mode; or its initial weights, with the same scaling."""
-    encoder = Signa(run.manifest()["num_features"], run.config).encoder
-    if trained:
-        encoder.load_state_dict(run.tensors("model.encoder.", run.weights_file))
-    else:
-        encoder.scaler.load_state_dict(run.tensors("model.encoder.scaler."))
-    return encoder.eval()
 
 
 def _message_widths(graph: Graph, config: Config) -> list[int]:

@@ -7,7 +7,8 @@ from signa_scale.disk.nfs import is_there
 from signa_scale.disk.npy import FLOAT_TYPES, map_array
 from signa_scale.errors import SignaError
 from signa_scale.inference.blending import blend
-from signa_scale.inference.embedder import Embedder, load_encoder
+from signa_scale.inference.embedder import Embedder
+from signa_scale.inference.trained import load_encoder
 from signa_scale.progress import say
 from signa_scale.runtime.process import Runtime
 from signa_scale.store.graph import Graph

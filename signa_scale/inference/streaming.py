@@ -11,12 +11,12 @@ from signa_scale.disk.atomic import atomic
 from signa_scale.disk.chunks import Array, chunks
 from signa_scale.disk.npy import FLOAT_TYPES, map_array, narrow
 from signa_scale.disk.paths import hidden_sibling
+from signa_scale.disk.row_file import RowFile
 from signa_scale.disk.scratch import scratch_folder
 from signa_scale.disk.space import require_space
 from signa_scale.progress import track_rows
 from signa_scale.runtime.process import Runtime, memory_advice
 from signa_scale.runtime.transfer import send
-from signa_scale.store.embeddings import RowFile
 from signa_scale.store.graph import Graph
 from signa_scale.tensors.products import sum_rows
 from signa_scale.tensors.propagation import Stage, gcn_factor

@@ -1,6 +1,7 @@
 """A label for every node, from a classifier fitted on the labelled ones."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,22 @@ import torch
 from torch import Tensor
 
 from signa_scale.disk.chunks import Array, row_chunks
-from signa_scale.evaluation.probe import probe_rows
+from signa_scale.evaluation.probe import Probe, probe_rows
 from signa_scale.evaluation.tally import decide
+from signa_scale.evaluation.tasks import Results, require_labels
 from signa_scale.progress import track_rows
+from signa_scale.store.exporting import write_table
 from signa_scale.store.graph import Graph
 from signa_scale.store.ids import NodeIds
 from signa_scale.tensors.products import affine
 from signa_scale.tensors.rows import counts_to_pointers
+
+
+def write_predictions(results: Results, path: Path) -> None:
+    require_labels(results.graph, "learn from")
+    embeddings = results.query_embeddings()
+    weights = Probe(embeddings, results.graph, results.runtime, results.scratch).classifier()
+    write_table(path, predictions(embeddings, results.graph, weights))
 
 
 def predictions(embeddings: Array, graph: Graph, weights: Tensor) -> Iterator[dict[str, Any]]:

@@ -1,11 +1,27 @@
 """The nodes whose embeddings are nearest to a given node's."""
 
+from typing import Any
+
+import pyarrow as pa
 import torch
 
 from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.evaluation.probe import unit_rows
+from signa_scale.evaluation.tasks import Results
+from signa_scale.store.ids import NodeIds
 from signa_scale.tensors.products import affine
 from signa_scale.tensors.rows import as_tensor
+
+
+def similar_nodes(results: Results, wanted: list[Any], count: int) -> list[dict[str, Any]]:
+    node_ids = NodeIds(results.graph)
+    nodes = node_ids.find(wanted)
+    found, cosines = nearest(results.query_embeddings(), nodes, count)
+    records = []
+    for query, neighbors, values in zip(wanted, found, cosines, strict=True):
+        matches = pa.table(node_ids.columns(neighbors) | {"cosine": values}).to_pylist()
+        records += [{"query": query, "rank": n, **match} for n, match in enumerate(matches, 1)]
+    return records
 
 
 def nearest(embeddings: Array, nodes: Array, count: int) -> tuple[Array, Array]:

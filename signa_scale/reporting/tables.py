@@ -1,7 +1,12 @@
 """Results as tables of text, for the terminal and for the page."""
 
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
 
 from signa_scale.reporting.published import PUBLISHED, Published
 
@@ -23,12 +28,14 @@ class TextTable(NamedTuple):
     rows: list[list[str]]  # the header first
 
     def __str__(self) -> str:
-        widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
-        lines = (
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-            for row in self.rows
-        )
-        return "\n".join([self.title, *lines])
+        header, *body = ([Text(cell) for cell in row] for row in self.rows)
+        columns = [Column(cell, justify="right" if n else "left") for n, cell in enumerate(header)]
+        table = Table(*columns, box=None, pad_edge=False)
+        for row in body:
+            table.add_row(*row)
+        # So wide that no row is wrapped, which would break it for scripts that read the output.
+        Console(file=(text := io.StringIO()), width=1 << 20, color_system=None).print(table)
+        return "\n".join([self.title, *map(str.rstrip, text.getvalue().splitlines())])
 
 
 def _percent(value: float | None, spread: float = 0.0) -> str:
@@ -66,6 +73,14 @@ def score_tables(scores: Mapping[str, Any], paper: Published | None = None) -> l
         if paper and paper.nmi:
             rows.append(["published", _fraction(paper.nmi), _fraction(paper.homogeneity)])
         tables.append(TextTable(f"k-means into {clustering['clusters']} clusters", rows))
+    # Any other task's section lists its numbers. Only a section says which checkpoint it is of.
+    for name, section in scores.items():
+        is_section = isinstance(section, Mapping) and "checkpoint" in section
+        if is_section and name not in (*PROBED, "clustering", "geometry"):
+            numbers = [
+                [key, f"{v:.4g}"] for key, v in section.items() if isinstance(v, int | float)
+            ]
+            tables.append(TextTable(name, [["", "value"], *numbers]))
     return [*tables, _geometry_table(scores["geometry"])]
 
 

@@ -30,9 +30,7 @@ class Runtime:
     @classmethod
     def start(cls, device: str, precision: str = "fp32") -> "Runtime":
         """Join the torchrun job, if this process belongs to one."""
-        # Torch reads this at its first allocation. Without huge pages, page faults on large
-        # temporaries take a third of a wide GConv step on the CPU.
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+        _ask_for_huge_pages()
         chosen = choose_device(device, int(os.environ.get("LOCAL_RANK", "0")))
         precision = choose_precision(precision, chosen)
         if not dist.is_available() or not dist.is_torchelastic_launched():
@@ -116,6 +114,17 @@ class Runtime:
             yield self.lead(lambda: stack.enter_context(context))
             self.together(lambda: None)
             self.lead(stack.close)
+
+
+def _ask_for_huge_pages() -> None:
+    """Without them, page faults on large temporaries take a third of a wide GConv step on a CPU.
+
+    Torch reads the variable only once, at its first allocation, so it need not stay set.
+    """
+    if "THP_MEM_ALLOC_ENABLE" not in os.environ:
+        os.environ["THP_MEM_ALLOC_ENABLE"] = "1"
+        torch.empty(1)
+        del os.environ["THP_MEM_ALLOC_ENABLE"]
 
 
 @contextmanager

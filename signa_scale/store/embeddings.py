@@ -1,8 +1,7 @@
-"""A matrix on disk with one row for each node, which several processes fill in any order."""
+"""The result of `embed`: a row for each node, and the ids that go with them."""
 
-import math
-import os
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,30 +10,87 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from signa_scale.disk.chunks import Array
-from signa_scale.disk.nfs import PATIENCE_SECONDS, is_there
-from signa_scale.disk.npy import map_array, write_array_header
+from signa_scale.disk.npy import map_array
 from signa_scale.errors import SignaError
+from signa_scale.store.graph import Graph
+from signa_scale.store.ownership import RUN_ENTRIES, is_id_list, is_run
+from signa_scale.store.run import Run
+
+# pyarrow and pandas are imported where they are used, so that reading a matrix needs neither.
 
 
 @dataclass(frozen=True)
 class Embeddings:
-    """A file of embeddings in node order. It indexes and converts like an array."""
+    """A file that `embed` wrote. It indexes by position and converts like an array."""
 
     path: Path
+    # The graph of a file that is kept in a run, if it is already open.
+    graph: Graph | None = field(default=None, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", Path(self.path))
 
     def __fspath__(self) -> str:
         return str(self.path)
 
+    @property
+    def _is_table(self) -> bool:
+        return self.path.suffix.lower() != ".npy"
+
     @cached_property
     def array(self) -> Array:
         """The rows: memory-mapped from a `.npy` file, or read whole from a table."""
-        if self.path.suffix.lower() == ".npy":
+        if not self._is_table:
             return map_array(self.path)
-        import pyarrow.dataset
+        from signa_scale.store.exporting import read_values
 
-        table = pyarrow.dataset.dataset(self.path, format=self.path.suffix.lower()[1:])
-        values = table.to_table([name for name in table.schema.names if name not in ("id", "kind")])
-        return np.stack([column.to_numpy() for column in values.columns], axis=1, dtype=np.float32)
+        return read_values(self.path)
+
+    @cached_property
+    def _id_columns(self) -> Any:
+        import pyarrow as pa
+
+        from signa_scale.store.exporting import read_id_columns
+        from signa_scale.store.ids import NodeIds
+
+        folder, id_list = self.path.parent, self.path.with_suffix(".ids.csv")
+        if self._is_table:
+            return read_id_columns(self.path)
+        if self.path.name in RUN_ENTRIES and is_run(folder):
+            graph = self.graph or Run.open(folder).graph()
+            return pa.concat_tables(map(pa.table, NodeIds(graph).pieces()))
+        # `embed` writes a list of ids beside a matrix, unless they are 0 to N - 1.
+        ids = (
+            read_id_columns(id_list)
+            if is_id_list(id_list)
+            else pa.table({"id": np.arange(len(self))})
+        )
+        if len(ids) != len(self):
+            raise SignaError(f"{id_list} has {len(ids):,} ids for {len(self):,} rows. Embed again.")
+        return ids
+
+    @cached_property
+    def ids(self) -> Array:
+        """The id of each row: integers, or strings."""
+        ids: Array = self._id_columns["id"].to_numpy()
+        return ids
+
+    def lookup(self, ids: Any) -> Array:
+        """The row of one id, or the rows of several. In a bipartite graph, an id can be KIND:ID."""
+        from signa_scale.store.ids import as_id_list, find_rows
+
+        rows = self.array[find_rows([self._id_columns], as_id_list(ids), self.path)]
+        found: Array = rows if isinstance(ids, Iterable) and not isinstance(ids, str) else rows[0]
+        return found
+
+    def to_pandas(self) -> Any:
+        """A data frame of columns `e0`, `e1`, ..., indexed by `id`, or by `kind` and `id`."""
+        import pandas as pd
+
+        ids = self._id_columns.to_pandas()
+        index = ids.set_index([name for name in ("kind", "id") if name in ids]).index
+        columns = [f"e{number}" for number in range(self.shape[1])]
+        return pd.DataFrame(np.array(self.array), index, columns, copy=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,43 +100,9 @@ class Embeddings:
         return len(self.array)
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, str):
+            raise SignaError(f"Embeddings are indexed by position. Use .lookup({index!r}).")
         return self.array[index]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype) if copy else np.asarray(self.array, dtype)
-
-
-@dataclass(frozen=True)
-class RowFile:
-    """A `.npy` matrix of known shape that is being written."""
-
-    path: Path
-    dtype: np.dtype[Any]
-    data_offset: int
-    is_shared: bool
-
-    @classmethod
-    def create(
-        cls, path: Path, shape: tuple[int, int], dtype: DTypeLike, is_shared: bool
-    ) -> "RowFile":
-        """`is_shared` says that other processes, perhaps on other machines, will write rows too."""
-        with path.open("wb") as file:
-            write_array_header(file, shape, dtype)
-            offset = file.tell()
-            file.truncate(offset + math.prod(shape) * np.dtype(dtype).itemsize)
-        return cls(path, np.dtype(dtype), offset, is_shared)
-
-    def write(self, first_row: int, rows: Array) -> None:
-        if not is_there(self.path, PATIENCE_SECONDS):
-            raise SignaError(f"{self.path} must be on a file system that every machine shares.")
-        content = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data
-        position = self.data_offset + first_row * rows.shape[1] * self.dtype.itemsize
-        # An NFS client widens a buffered write to whole pages, which undoes another machine's
-        # rows in the same page. It sends a synchronous write as the bytes given.
-        descriptor = os.open(self.path, os.O_WRONLY | (os.O_DSYNC if self.is_shared else 0))
-        try:
-            written = 0
-            while written < len(content):
-                written += os.pwrite(descriptor, content[written:], position + written)
-        finally:
-            os.close(descriptor)

@@ -24,6 +24,8 @@ TABLE_SUFFIXES = (".parquet", ".csv")
 # Text that a spreadsheet would run. `@name`, `-5` and `+4930` call nothing, and stay as they are.
 FORMULA = r"^\s*(=|[-+@].*[(|!])"
 BYTES_PER_CSV_VALUE = 12
+ID_COLUMNS = ("id", "kind")
+CSV_PARSING = pyarrow.csv.ParseOptions(newlines_in_values=True)
 
 
 def write_table(path: Path, pieces: Iterable[dict[str, Any]]) -> None:
@@ -67,6 +69,36 @@ def _as_text(tables: Iterable[Any], path: Path) -> Iterator[Any]:
         )
 
 
+def read_id_columns(path: Path) -> Any:
+    """The `id` and `kind` columns of a table that `write_table` wrote, as an Arrow table."""
+    if path.suffix.lower() != ".csv":
+        names = [name for name in ID_COLUMNS if name in pyarrow.parquet.read_schema(path).names]
+        return pyarrow.parquet.read_table(path, columns=names)
+    with path.open("rb") as file:
+        header, has_text_ids = file.readline(), file.read(1) == b'"'
+    # We quote text and never numbers, which tells the id "007" from the id 7.
+    types = {"id": pa.string() if has_text_ids else pa.int64(), "kind": pa.string()}
+    names = [name for name in ID_COLUMNS if f'"{name}"'.encode() in header]
+    options = pyarrow.csv.ConvertOptions(column_types=types, include_columns=names)
+    table = pyarrow.csv.read_csv(path, parse_options=CSV_PARSING, convert_options=options)
+    if not has_text_ids:
+        return table
+    unescaped = pc.replace_substring_regex(table["id"], f"^'({FORMULA[1:]})", r"\1")
+    return table.set_column(0, "id", unescaped)
+
+
+def read_values(path: Path) -> Array:
+    """The other columns of an exported table."""
+    is_csv = path.suffix.lower() == ".csv"
+    table = (
+        pyarrow.csv.read_csv(path, parse_options=CSV_PARSING)
+        if is_csv
+        else pyarrow.parquet.read_table(path)
+    )
+    columns = [table[name].to_numpy() for name in table.column_names if name not in ID_COLUMNS]
+    return np.stack(columns, axis=1, dtype=np.float32)
+
+
 def export_embeddings(embeddings: Array, graph: Graph, path: Path) -> None:
     """A table with `id` first, then one column for each dimension."""
     value_size = BYTES_PER_CSV_VALUE if path.suffix.lower() == ".csv" else 4
@@ -98,10 +130,8 @@ def ids_beside(
         if is_stale:
             path.unlink()
         return
-    chunks = row_chunks(graph.num_nodes, 8)
     # The ids are complete before the matrix is replaced, so a full disk cannot part the two.
     with atomic(path) as partial:
-        pieces = (ids.columns(np.arange(rows.start, rows.stop)) for rows in chunks)
-        _write_pieces(partial, pieces, path)
+        _write_pieces(partial, ids.pieces(), path)
         yield
     say(f"The ids of its rows are in {path}.")

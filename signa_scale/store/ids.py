@@ -1,6 +1,7 @@
 """The user's node ids. A store whose ids are 0 to N - 1, in order, keeps none."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from signa_scale.disk.chunks import Array
+from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.disk.npy import ArrayWriter, map_array
 from signa_scale.errors import SignaError
 from signa_scale.store.graph import Graph
@@ -46,29 +47,50 @@ class NodeIds:
             columns["kind"] = pa.array(self._schema.kinds).take(sides)
         return columns
 
+    def pieces(self) -> Iterator[dict[str, Any]]:
+        """The `columns` of all nodes, a chunk at a time."""
+        for rows in row_chunks(self._graph.num_nodes, 8):
+            yield self.columns(np.arange(rows.start, rows.stop))
+
     def find(self, wanted: Sequence[object]) -> Array:
-        """Node numbers. In a bipartite graph an id may be written KIND:ID."""
-        return np.array([self._find_one(str(node_id)) for node_id in wanted], np.int64)
+        return find_rows(self.pieces(), wanted, self._graph.path)
 
-    def _find_one(self, node_id: str) -> int:
-        kinds, num_nodes = self._schema.kinds, self._graph.num_nodes
-        cut = self._schema.num_first_kind
-        sides = dict(zip(kinds, [range(cut), range(cut, num_nodes)], strict=False))
-        kind, _, rest = node_id.partition(":")
-        searches = [(node_id, nodes) for nodes in sides.values() or [range(num_nodes)]]
-        if kind in sides:
-            searches = [(rest, sides[kind])]
-        found = [node for search in searches if (node := self._search(*search)) is not None]
+
+def as_id_list(ids: Any) -> list[Any]:
+    """One id, or any collection of them, as a list."""
+    if hasattr(ids, "tolist"):
+        ids = ids.tolist()
+    return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+
+
+def find_rows(pieces: Iterable[Any], wanted: Sequence[object], source: Path) -> Array:
+    """The row of each wanted id, in one pass over consecutive tables of `id` and perhaps `kind`.
+
+    In a bipartite graph an id may be written KIND:ID.
+    """
+    names = [str(node_id) for node_id in wanted]
+    sought = pa.array({*names, *(name.partition(":")[2] for name in names)}, pa.string())
+    rows_by_name: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    row_with_kind: dict[str, int] = {}
+    first_row = 0
+    for piece in map(pa.table, pieces):
+        ids = piece["id"].cast(pa.string())
+        places = pc.indices_nonzero(pc.is_in(ids, sought))
+        for place, record in zip(places.to_pylist(), piece.take(places).to_pylist(), strict=True):
+            full_name = f"{record['kind']}:{record['id']}" if "kind" in record else ""
+            rows_by_name[str(record["id"])].append((first_row + place, full_name))
+            if full_name:
+                row_with_kind[full_name] = first_row + place
+        first_row += len(piece)
+
+    def row_of(name: str) -> int:
+        if name in row_with_kind:
+            return row_with_kind[name]
+        if not (found := rows_by_name[name]):
+            raise SignaError(f"{source} has no node with the id {name!r}.")
         if len(found) > 1:
-            choices = " or ".join(f"{kind}:{node_id}" for kind in kinds)
-            raise SignaError(f"Both sides of the graph have the id {node_id}. Write {choices}.")
-        if not found:
-            raise SignaError(f"{self._graph.path} has no node with the id {node_id!r}.")
-        return found[0]
+            choices = " or ".join(full_name for _, full_name in found)
+            raise SignaError(f"Both sides of the graph have the id {name}. Write {choices}.")
+        return found[0][0]
 
-    def _search(self, node_id: str, nodes: range) -> int | None:
-        if self.text is None:
-            is_number = node_id.isdecimal() and str(int(node_id)) == node_id
-            return int(node_id) if is_number and int(node_id) in nodes else None
-        place: int = pc.index(self.text[nodes.start : nodes.stop], node_id).as_py()
-        return nodes.start + place if place >= 0 else None
+    return np.array([row_of(name) for name in names], np.int64)

@@ -14,7 +14,7 @@ from signa_scale.config import Config
 from signa_scale.disk.npy import map_array
 from signa_scale.disk.scratch import scratch_folder
 from signa_scale.errors import SignaError
-from signa_scale.nn.encoder import Encoder, encoder_class
+from signa_scale.nn.encoder import encoder_class
 from signa_scale.nn.model import Signa
 from signa_scale.progress import say
 from signa_scale.runtime.process import Runtime, memory_advice
@@ -31,6 +31,7 @@ from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Plan, Step
 from signa_scale.training.settings import check_resumable
 from signa_scale.training.trainer import Trainer
+from signa_scale.training.validation import validation_score
 
 
 def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) -> BatchLoader:
@@ -73,7 +74,6 @@ def train(
     config: Config,
     runtime: Runtime,
     resuming: bool,
-    validate: Callable[[Encoder], float],
 ) -> None:
     """Train to the configured length. The caller holds the run's lock."""
     if config.train.tensorboard:
@@ -83,7 +83,7 @@ def train(
         runtime.leading(scratch_folder(run.scratch)),
         memory_advice(f"Lower train.batch_size{fanout}, or model.dim."),
     ):
-        _train_with_scratch(graph, run, config, runtime, resuming, validate)
+        _train_with_scratch(graph, run, config, runtime, resuming)
 
 
 def _train_with_scratch(
@@ -92,7 +92,6 @@ def _train_with_scratch(
     config: Config,
     runtime: Runtime,
     resuming: bool,
-    validate: Callable[[Encoder], float],
 ) -> None:
     """The loader maps files in the scratch folder, which NFS can remove only once this returns."""
     loader = build_loader(graph, config, runtime, run.scratch)
@@ -115,8 +114,9 @@ def _train_with_scratch(
         logs: list[Callable[[Records], None]] = [run.log] if runtime.is_leader else []
         if logs and config.train.tensorboard:
             logs.append(stack.enter_context(tensorboard_log(run.tensorboard_folder, state.step)))
-        check = partial(validate, learner.model.encoder)
-        trainer = Trainer(learner, run, state, runtime, config.train, check, logs)
+        encoder = learner.model.encoder
+        validate = partial(validation_score, graph, config, runtime, run.scratch, encoder)
+        trainer = Trainer(learner, run, state, runtime, config.train, validate, logs)
         trainer.train(batches, plan.last_step)
     say(f"Trained {state.step:,} updates in {state.seconds:,.1f} s; last loss {state.loss:.4f}.")
 

@@ -15,8 +15,8 @@ from graphs import planted, store, tiny, train_until
 import signa_scale as signa
 from signa_scale import SignaError
 from signa_scale.disk.npy import map_array
+from signa_scale.disk.row_file import RowFile
 from signa_scale.disk.scratch import scratch_folder
-from signa_scale.store.embeddings import RowFile
 
 GCONV = {"model.encoder": "gconv", "train.inductive": True, "train.steps": 4}
 

@@ -9,14 +9,14 @@ from sklearn.preprocessing import normalize
 
 import signa_scale as signa
 from signa_scale import SignaError
-from signa_scale.evaluation.clustering import clustering_scores
 from signa_scale.evaluation.samples import geometry
+from signa_scale.evaluation.tasks.clustering import clustering_scores
 from signa_scale.reporting.tables import score_tables
 
 
 @pytest.mark.parametrize("sample_values", [1 << 24, 20_000])
 def test_k_means_matches_scikit_learn(tmp_path, monkeypatch, sample_values):
-    monkeypatch.setattr("signa_scale.evaluation.clustering.SAMPLE_VALUES", sample_values)
+    monkeypatch.setattr("signa_scale.evaluation.k_means.SAMPLE_VALUES", sample_values)
     rng = np.random.default_rng(0)
     labels = rng.choice(5, 3000, p=[0.4, 0.2, 0.2, 0.1, 0.1])
     x = (3 * np.eye(5, 16)[labels] + rng.standard_normal((3000, 16))).astype(np.float32)

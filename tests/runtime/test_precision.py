@@ -48,7 +48,14 @@ def star(tmp_path_factory):
 @pytest.mark.parametrize("dtype", HALVES)
 @pytest.mark.parametrize("fanout", [10, -1])
 def test_a_star_with_70000_leaves_stays_finite_and_close_to_fp32(star, dtype, fanout):
-    config = tiny({"model.dropout": 0, "features.scaling": "none", "sampler.fanout": fanout})
+    config = tiny(
+        {
+            "model.encoder": "gconv",
+            "model.dropout": 0,
+            "features.scaling": "none",
+            "sampler.fanout": fanout,
+        }
+    )
     rows, pairs = sample_pairs(star, [0, 5, 9])
     n_id, blocks = NeighborhoodSampler(
         topology(star), config.sampler.fanout, config.sampler.backend

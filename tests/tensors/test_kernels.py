@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from signa_scale.tensors.elementwise import dropout, prelu
-from signa_scale.tensors.products import affine
+from signa_scale.tensors.products import affine, sparse_product
+from signa_scale.tensors.rows import SparseRows
 
 
 def assert_same_function(ours, stock, *shapes):
@@ -42,3 +43,17 @@ def test_dropout_drops_at_its_rate_independently_and_keeps_the_mean(rate):
     for lag in (1, 2, 3, 4):
         assert (dropped[lag:] * dropped[:-lag]).mean().item() == pytest.approx(rate**2, abs=3e-3)
     assert torch.equal(torch.autograd.grad(y.sum(), x)[0], y)
+
+
+def test_a_sparse_product_has_the_gradients_of_a_dense_one():
+    row, column = torch.tensor([[2, 0, 2, 2, 0], [1, 3, 0, 1, 0]])
+
+    def matrix(values):
+        return SparseRows.from_entries(row, column, values, (4, 5))
+
+    assert_same_function(
+        lambda values, x: sparse_product(matrix(values), x),
+        lambda values, x: matrix(values).to_dense() @ x,
+        (5,),
+        (5, 3),
+    )

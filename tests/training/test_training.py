@@ -5,7 +5,7 @@ from graphs import dense_features, logged, planted, planted_arrays, same_weights
 
 import signa_scale as signa
 from signa_scale import SignaError
-from signa_scale.inference.embedder import load_encoder
+from signa_scale.inference.trained import load_encoder
 from signa_scale.nn.losses.norm_jsd import norm_jsd
 from signa_scale.nn.model import Signa
 from signa_scale.training import learner

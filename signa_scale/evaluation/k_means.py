@@ -1,7 +1,6 @@
-"""Streamed k-means on unit-length embeddings, scored against the labels as in Table 6."""
+"""k-means on unit-length embeddings, a chunk of rows at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +10,6 @@ from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.evaluation.probe import unit_rows
 from signa_scale.evaluation.samples import sample_nodes
 from signa_scale.progress import Bar
-from signa_scale.store.graph import Graph
 from signa_scale.tensors.products import affine
 
 RESTARTS = 10
@@ -21,7 +19,7 @@ TOLERANCE = 1e-5
 SAMPLE_VALUES = 1 << 24
 
 
-def _assign(x: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+def assign(x: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
     """For each row and each of several sets of centres: the squared distance, and the nearest."""
     flat = centres.flatten(0, 1)
     distances = affine(x, -2 * flat.T, flat.square().sum(1) + 1).view(len(x), *centres.shape[:2])
@@ -39,7 +37,7 @@ def _lloyd(passes: Callable[[], Iterable[Tensor]], centres: Tensor, bar: Bar) ->
         )
         inertia = torch.zeros_like(counts[:, 0])
         for x in passes():
-            distances, nearest = _assign(x, centres)
+            distances, nearest = assign(x, centres)
             members = x.new_zeros(len(x), *counts.shape).scatter_(2, nearest[..., None], 1)
             sums += affine(members.flatten(1).T, x).view_as(sums)
             counts += members.sum(0)
@@ -73,26 +71,3 @@ def k_means(embeddings: Array, count: int, device: torch.device) -> Tensor:
     with Bar("Clustering", MAX_PASSES) as bar:
         centres = _lloyd(lambda: [sample], torch.from_numpy(np.stack(starts)).to(device), bar)
         return centres if len(sample) == num_nodes else _lloyd(everything, centres, bar)
-
-
-def clustering_scores(embeddings: Array, graph: Graph, device: torch.device) -> dict[str, Any]:
-    assert graph.labels is not None
-    count = graph.manifest.num_classes
-    centres, table = k_means(embeddings, count, device), np.zeros((count, count), np.int64)
-    for rows in row_chunks(len(embeddings), embeddings.shape[1] + count):
-        known = rows.start + np.flatnonzero(graph.is_labelled(rows))
-        clusters = _assign(unit_rows(embeddings[known]).to(device), centres)[1][:, 0]
-        np.add.at(table, (graph.labels[known], clusters.cpu().numpy()), 1)
-    classes, clusters_entropy, joint = map(_entropy, (table.sum(1), table.sum(0), table))
-    information = max(classes + clusters_entropy - joint, 0)
-    return {
-        "nmi": 2 * information / (classes + clusters_entropy) if classes else 0.0,
-        "homogeneity": information / classes if classes else 1.0,
-        "clusters": count,
-        "protocol": f"k-means on unit rows of all nodes, tightest of {RESTARTS} starts",
-    }
-
-
-def _entropy(counts: Array) -> float:
-    shares = counts[counts > 0] / counts.sum()
-    return float(-(shares * np.log(shares)).sum())

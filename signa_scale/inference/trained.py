@@ -1,0 +1,102 @@
+"""Opening a trained run: its settings, its graph, its encoder, and a place to work in."""
+
+import fnmatch
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from signa_scale.config import Config, Settings
+from signa_scale.disk.paths import PathLike, hidden_sibling
+from signa_scale.disk.scratch import scratch_folder, temporary_folder
+from signa_scale.errors import SignaError
+from signa_scale.importing.opening import open_graph
+from signa_scale.nn.encoder import Encoder
+from signa_scale.nn.model import Signa
+from signa_scale.nn.offsets import SubtractOffsets
+from signa_scale.progress import say
+from signa_scale.store.graph import Graph
+from signa_scale.store.ownership import new_output
+from signa_scale.store.run import Run
+
+AFTER_TRAINING = ("embed.*", "probe.*", "train.device")
+
+
+def open_trained(path: PathLike, settings: Settings | None) -> tuple[Run, Config]:
+    run = Run.open(path)
+    state, saved = run.state(), run.config
+    config = saved.updated(settings or {}, "--set")
+    for key in saved.differences(config):
+        if not any(fnmatch.fnmatch(key, pattern) for pattern in AFTER_TRAINING):
+            raise SignaError(
+                f"{key} is fixed by training. Only {', '.join(AFTER_TRAINING)} can be set."
+            )
+    if not state.finished:
+        say(f"{run.path} has not finished training: it stopped after step {state.step:,}.")
+    return run, config
+
+
+def own_graph(run: Run, moved_to: Graph | PathLike | None) -> Graph:
+    graph = run.graph() if moved_to is None else open_graph(moved_to)
+    if not run.trained_on(graph):
+        raise SignaError(f"{graph.path} is not the graph that {run.path} was trained on.")
+    return graph
+
+
+def load_encoder(run: Run, trained: bool = True) -> Encoder:
+    """The run's encoder in evaluation mode; or its initial weights, with the same scaling."""
+    encoder = Signa(run.manifest()["num_features"], run.config).encoder
+    if trained:
+        encoder.load_state_dict(run.tensors("model.encoder.", run.weights_file))
+    else:
+        encoder.scaler.load_state_dict(run.tensors("model.encoder.scaler."))
+    return encoder.eval()
+
+
+def encoder_for_users(run: Run) -> Encoder:
+    """The encoder, taking the user's own numbers where the store keeps them less an offset."""
+    encoder = load_encoder(run)
+    if offsets := run.schema.offsets:
+        encoder.register_forward_pre_hook(SubtractOffsets(offsets), with_kwargs=True)
+    return encoder
+
+
+class Workspace(NamedTuple):
+    scratch: Path
+    is_locked: bool  # whether the run's lock is held, so that results may be kept in the run
+
+
+WorkspaceOpener = Callable[[Run], AbstractContextManager[Workspace]]
+
+
+@contextmanager
+def in_run(run: Run) -> Iterator[Workspace]:
+    with run.lock(), scratch_folder(run.scratch) as folder:
+        yield Workspace(folder, is_locked=True)
+
+
+@contextmanager
+def in_run_if_writable(run: Run) -> Iterator[Workspace]:
+    with (
+        run.lock_if_possible(refuse_if_busy=True) as is_locked,
+        scratch_folder(run.scratch) if is_locked else temporary_folder() as folder,
+    ):
+        yield Workspace(folder, is_locked)
+
+
+@contextmanager
+def outside_run(_: Run) -> Iterator[Workspace]:
+    with temporary_folder() as folder:
+        yield Workspace(folder, is_locked=False)
+
+
+def beside_output(path: Path, suffixes: tuple[str, ...], overwrite: bool) -> WorkspaceOpener:
+    """Claims the output file, and works on its disk."""
+
+    @contextmanager
+    def opened(_: Run) -> Iterator[Workspace]:
+        work = hidden_sibling(path, "work")
+        with new_output(path, suffixes, overwrite), scratch_folder(work):
+            yield Workspace(work, is_locked=False)
+
+    return opened

@@ -1,0 +1,45 @@
+"""From what the user asked for to a running job: the graph, the settings and the run's folder."""
+
+import os
+from typing import Any
+
+from signa_scale.config import Config, Recipe, Settings, load_recipe
+from signa_scale.disk.space import format_bytes
+from signa_scale.importing.named import cached_in_memory
+from signa_scale.importing.opening import open_graph
+from signa_scale.inference.embedder import disk_needed
+from signa_scale.progress import say
+from signa_scale.runtime.process import Runtime
+from signa_scale.store.graph import Graph
+from signa_scale.store.replacing import choose_destination, training_into
+from signa_scale.store.run import Run
+from signa_scale.training import job
+from signa_scale.training.settings import check_resumable, choose_config
+
+
+def train_run(
+    graph: Any,
+    run: Run,
+    recipe: Recipe,
+    settings: Settings,
+    *,
+    resume: bool,
+    keep_settings: bool = True,
+    overwrite: bool = False,
+) -> None:
+    # A mistyped setting or an occupied folder should not wait for a download.
+    load_recipe(recipe, Config()).updated(settings, "--set")
+    target, resuming = choose_destination(run, resume, overwrite)
+    saved = target.config if resuming and keep_settings else None
+    is_named = isinstance(graph, Graph | str | os.PathLike)
+    store = open_graph(graph) if is_named else cached_in_memory(graph)
+    config = choose_config(store, recipe, settings, saved)
+    runtime = Runtime.start(config.train.device, config.train.precision)
+    # The destination is chosen again under the lock: another job may have got there first.
+    with runtime.leading(training_into(run, resume, overwrite)) as (target, resuming):
+        runtime.together(run.check_shared)
+        if resuming:
+            check_resumable(target, store, config)
+        needed = format_bytes(disk_needed(store, config, store.num_nodes))
+        say(f"Embedding this run will need {needed} of disk.")
+        job.train(store, target, config, runtime, resuming)
