@@ -72,7 +72,7 @@ bench: $(INSTALLED) $(EXTENSIONS)
 	$(BIN)/python -m benchmarks.encoders photo
 	$(BIN)/python -m benchmarks.ppi_step
 	.conda/bin/python -m benchmarks.gconv_step $(if $(FLICKR),$(call quote,$(FLICKR)))
-	.conda/bin/python -m benchmarks.gconv_embed
+	$(BIN)/python -m benchmarks.gconv_embed
 
 # Installs nothing: it uses .venv if there is one, else $(PYTHON) and the torch that it has.
 gpu-check:

@@ -64,5 +64,15 @@ def training_step(
     return step
 
 
+def cpu_runtimes() -> list[Runtime]:
+    """fp32, and bf16 too if that is this CPU's default. A race keeps to one of them."""
+    return list(dict.fromkeys(Runtime.start("cpu", setting) for setting in ("fp32", "auto")))
+
+
+def at_width(config: Config, dim: int) -> dict[str, float]:
+    """The settings that change only the width of the embeddings, and not the first layer's."""
+    return {"model.dim": dim, "model.expansion": config.model.hidden / dim}
+
+
 def heading(title: str) -> None:
     print(f"\n{title} (torch {torch.__version__}, {torch.get_num_threads()} threads)")

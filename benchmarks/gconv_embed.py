@@ -1,4 +1,4 @@
-"""Streamed GConv embedding against PyG's layer-wise loop, which needs pyg-lib.
+"""Streamed GConv embedding against `GCNConv` on the whole graph, both in fp32.
 
 The stock side has the same weights and keeps everything in RAM. Ours reads and writes files.
 """
@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
-from torch_geometric.loader import NeighborLoader
 from torch_geometric.nn import GCNConv
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.utils import to_torch_csr_tensor
 
 import signa_scale as signa
 from benchmarks.common import heading, side_by_side
@@ -27,17 +26,17 @@ from signa_scale.runtime.process import Runtime
 CASES = [(89_250, 450_000, 500, 1024), (500_000, 5_000_000, 128, 256)]
 
 
+# Given an `edge_index`, GCNConv holds a row for each edge. Past this many values that cannot fit.
+MAX_GATHERED_VALUES = 2_500_000_000
+
+
 @torch.no_grad()
-def layer_wise(encoder: Encoder, x: Tensor, loader: NeighborLoader) -> Tensor:
-    """The loop of PyG's reddit.py example, with the whole graph's edge weights."""
+def whole_graph(encoder: Encoder, x: Tensor, edges: Tensor, weight: Tensor | None) -> Tensor:
+    """The edges are normalised beforehand, which is not timed."""
     for linear, norm in zip(encoder.linears, encoder.norms, strict=True):
         conv = GCNConv(*linear.weight.shape, normalize=False)
         conv.load_state_dict({"lin.weight": linear.weight.T, "bias": linear.bias})
-        outputs = []
-        for batch in loader:
-            h = conv(x[batch.n_id], batch.edge_index, batch.edge_weight)[: batch.batch_size]
-            outputs.append(norm(torch.prelu(h, encoder.slope)))
-        x = torch.cat(outputs)
+        x = norm(torch.prelu(conv(x, edges, weight), encoder.slope))
     return x
 
 
@@ -48,19 +47,19 @@ def compare(nodes: int, edges: int, features: int, dim: int, folder: Path) -> No
     )
     encoder, (x, edge_index) = Signa(features, config).encoder.eval(), in_memory(graph, config)
     edge_index, weight = gcn_norm(edge_index, num_nodes=nodes)
-    data = Data(edge_index=edge_index, edge_weight=weight, num_nodes=nodes)
-    loader, kept = NeighborLoader(data, [-1], batch_size=4096), {}
+    adjacency = to_torch_csr_tensor(edge_index, weight, nodes)
     embedder = Embedder(encoder, graph, config, Runtime.start("cpu"))
     contenders = {
         "ours": lambda: embedder.write(folder / "out.npy"),
-        "stock": lambda: kept.update(h=layer_wise(encoder, x, loader)),
+        "GCNConv, CSR matrix": lambda: whole_graph(encoder, x, adjacency, None),
     }
-    ours, stock = side_by_side(contenders, rounds=1, warm_up=0).values()
-    gap = np.abs(np.load(folder / "out.npy") - kept["h"].numpy()).max()
-    print(
-        f"  {nodes:,} nodes, {edges:,} edges, {features} > {dim}: ours {ours:.1f} s, "
-        f"stock {stock:.1f} s ({stock / ours:.1f}×); largest difference {gap:.0e}"
-    )
+    if len(weight) * dim <= MAX_GATHERED_VALUES:
+        contenders["GCNConv, edge_index"] = lambda: whole_graph(encoder, x, edge_index, weight)
+    seconds = side_by_side(contenders, rounds=3, warm_up=0)
+    gap = np.abs(np.load(folder / "out.npy") - whole_graph(encoder, x, adjacency, None).numpy())
+    print(f"  {nodes:,} nodes, {edges:,} edges, {features} > {dim}; largest gap {gap.max():.0e}")
+    for name, taken in seconds.items():
+        print(f"    {name:20} {taken:5.1f} s  {taken / seconds['ours']:4.1f}×")
 
 
 if __name__ == "__main__":

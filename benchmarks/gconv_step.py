@@ -17,7 +17,7 @@ from torch_geometric.data import Data
 from torch_geometric.loader import NeighborLoader
 
 import signa_scale as signa
-from benchmarks.common import heading, side_by_side, training_step
+from benchmarks.common import cpu_runtimes, heading, side_by_side, training_step
 from benchmarks.dense import StockLearner, in_memory
 from signa_scale.config import load_config
 from signa_scale.importing.builder import StoreOptions, build
@@ -111,23 +111,22 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         graph = build(source, Path(scratch, "graph"), StoreOptions())
         ours = training_step(graph, config, Path(scratch))
-        batches, cpu = [ours() for _ in range(6)], Runtime.start("cpu")
-        in_fp32 = config.updated({"train.precision": "fp32"})
+        batches = [ours() for _ in range(6)]
+        num_seeds = batches[0].blocks[-1].num_rows
+        heading(f"GConv step on Flickr's graph, about {num_seeds} seeds, fan-out 10,10")
         on_pyg_lib = config.updated({"sampler.backend": "pyg"})
-        contenders = {
-            "ours": training_step(graph, config, Path(scratch)),
-            "ours on pyg-lib": training_step(graph, on_pyg_lib, Path(scratch)),
-            "ours in fp32": training_step(graph, in_fp32, Path(scratch)),
-        }
-        for name, trim in (("stock", False), ("stock, trim_to_layer", True)):
-            source = loader_batches(graph, config, batches, cpu.device, workers=0)
-            contenders[name] = stock_step(source, graph.num_features, config, cpu, trim)
-        seconds = side_by_side(contenders, rounds=5)
-    heading(
-        f"GConv step on Flickr's graph, about {batches[0].blocks[-1].num_rows} seeds, fan-out 10,10"
-    )
-    for name, taken in seconds.items():
-        print(f"  {name:21} {taken:6.3f} s  {taken / seconds['ours']:5.1f}×")
+        for runtime in cpu_runtimes():
+            contenders = {
+                "ours": training_step(graph, config, Path(scratch), runtime),
+                "ours on pyg-lib": training_step(graph, on_pyg_lib, Path(scratch), runtime),
+            }
+            for name, trim in (("stock, trim_to_layer", True), ("stock", False)):
+                loaded = loader_batches(graph, config, batches, runtime.device, workers=0)
+                contenders[name] = stock_step(loaded, graph.num_features, config, runtime, trim)
+            seconds = side_by_side(contenders, rounds=5)
+            for name, taken in seconds.items():
+                ratio = taken / seconds["ours"]
+                print(f"  {runtime.precision} {name:21} {taken:6.3f} s  {ratio:5.1f}×")
 
 
 if __name__ == "__main__":

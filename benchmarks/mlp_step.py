@@ -1,4 +1,4 @@
-"""An MLP step of the Photo preset against the machine's matrix-product rate."""
+"""An MLP step of the Photo preset against the machine's matrix rate in the same precision."""
 
 import statistics
 import tempfile
@@ -40,7 +40,6 @@ def step_against_matrix_rate() -> None:
             "step": lambda: counts.append(
                 necessary_operations(step(), config.model, graph.num_features)
             ),
-            "torch.mm, fp32": lambda: square @ square,
             f"oneDNN, {precision}": lambda: affine(half, half),
         }
         seconds = side_by_side(contenders, rounds=9, warm_up=3, burst=10)

@@ -1,4 +1,7 @@
-"""Accuracy against training time: our preset at several lengths, and PyG's `DeepGraphInfomax`."""
+"""Accuracy against training time: our preset at several lengths, and PyG's `DeepGraphInfomax`.
+
+Both have the width and the precision of PyG's own example: 512, in fp32.
+"""
 
 import argparse
 import tempfile
@@ -12,7 +15,7 @@ from torch_geometric.nn import DeepGraphInfomax, GCNConv
 from torch_geometric.utils import to_torch_csr_tensor
 
 import signa_scale as signa
-from benchmarks.common import heading, timed
+from benchmarks.common import at_width, heading, timed
 from benchmarks.dense import in_memory
 from signa_scale.config import load_config
 from signa_scale.evaluation.probe import Probe
@@ -20,7 +23,7 @@ from signa_scale.reporting.figures import save
 from signa_scale.reporting.published import PUBLISHED
 from signa_scale.runtime.process import Runtime
 
-SHARES_OF_THE_PRESET = (1 / 12, 1 / 4, 1 / 2, 1)
+SHARES_OF_THE_PRESET = (1 / 24, 1 / 12, 1 / 4, 1 / 2, 1)
 DGI_EPOCHS = (10, 30, 100, 300)
 DGI_WIDTH = 512
 
@@ -63,11 +66,11 @@ def infomax(graph: signa.Graph, scaling: str, folder: Path) -> Iterator[Point]:
 
 
 def ours(graph: signa.Graph, name: str, folder: Path) -> Iterator[Point]:
+    preset = load_config(name)
+    settings = at_width(preset, DGI_WIDTH) | {"train.device": "cpu", "train.precision": "fp32"}
     for share in SHARES_OF_THE_PRESET:
-        steps = round(share * load_config(name).train.steps)
-        run = signa.train(
-            graph, folder / str(steps), name, {"train.steps": steps, "train.device": "cpu"}
-        )
+        steps = round(share * preset.train.steps)
+        run = signa.train(graph, folder / str(steps), name, settings | {"train.steps": steps})
         yield run.state().seconds, signa.evaluate(run, tasks=["probe"])["probe"]["micro_f1"]
 
 
@@ -89,8 +92,14 @@ def main() -> None:
             points = [(seconds, 100 * score) for seconds, score in curve]
             print(f"  {title}: " + ", ".join(f"{f1:.2f} at {s:.0f} s" for s, f1 in points))
             panel.plot(*zip(*points, strict=True), "o-", label=title)
-    panel.axhline(100 * PUBLISHED[name].micro_f1, color="grey", ls="--", label="SIGNA, published")
-    panel.set(xlabel="training time (s)", ylabel="test micro-F1", title=name, xlim=(0, None))
+    panel.axhline(
+        100 * PUBLISHED[name].micro_f1,
+        color="grey",
+        ls="--",
+        label="SIGNA, published (width 1,024)",
+    )
+    panel.set(xlabel="training time (s)", ylabel="test micro-F1", xlim=(0, None))
+    panel.set_title(f"{name}: width {DGI_WIDTH}, fp32")
     panel.set_ylim(top=panel.get_ylim()[1] + 0.3)
     panel.legend(frameon=False, loc="center right")
     save(figure, arguments.plot)

@@ -81,7 +81,7 @@ def main() -> None:
         for size in sizes:
             made = verb("generate", "-o", folder / str(size), "--nodes", size, "--edges", 10 * size)
             stored = signa.info(folder / str(size))["bytes"] / 1e9
-            print(f"  import {size:10,} nodes {made}  store {stored:.2f} GB")
+            print(f"  generate {size:10,} nodes {made}  store {stored:.2f} GB")
         for encoder in STEPS:
             pipeline(folder / str(nodes), folder / encoder, encoder)
         for settings in (*({"model.encoder": name} for name in STEPS), {"sampler.fanout": 10}):

@@ -1,7 +1,8 @@
 """A data set's preset over seeds, against the time and memory of the dense Table 9 run.
 
-Each side runs in a process of its own. Our time includes start-up and checkpoints; the dense one is
-its fastest epoch times Table 9's count.
+Both sides have the paper's embedding width and this CPU's default precision, and each runs in a
+process of its own. Our time includes start-up and checkpoints. The dense time is extrapolated: its
+fastest epoch times Table 9's count.
 """
 
 import argparse
@@ -10,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import signa_scale as signa
-from benchmarks.common import heading, timed
+from benchmarks.common import at_width, heading, timed
 from benchmarks.dense import DenseStep, each_graph
 from benchmarks.watch import watch
 from signa_scale.config import load_config
@@ -28,7 +29,7 @@ COLUMNS = {
 
 def dense_epoch(name: str) -> float:
     paper = load_config(f"paper/{name}")
-    graph, runtime = signa.import_graph(dataset=name), Runtime.start("cpu")
+    graph, runtime = signa.import_graph(dataset=name), Runtime.start("cpu", "auto")
     step = DenseStep(each_graph(graph, paper, runtime.device), paper, runtime)
     return min(timed(step)[0] for _ in range(DENSE_EPOCHS))
 
@@ -37,8 +38,10 @@ def compare(name: str, seeds: list[int], folder: Path) -> None:
     heading(f"Time to accuracy, {name}")
     signa.import_graph(dataset=name)
     trainings, rows = [], []
+    settings = at_width(load_config(name), load_config(f"paper/{name}").model.dim)
     for seed in seeds:
-        run, flags = folder / str(seed), [f"--set=train.seed={seed}", "--set=train.device=cpu"]
+        run, chosen = folder / str(seed), settings | {"train.seed": seed, "train.device": "cpu"}
+        flags = [f"--set={key}={value}" for key, value in chosen.items()]
         trainings.append(watch("-m", "signa_scale", "train", name, "-o", run, *flags))
         scores = signa.evaluate(run, tasks=["probe", "blended", "clustering"])
         rows.append([100 * scores[task][key] for task, key in COLUMNS.values()])
@@ -49,7 +52,7 @@ def compare(name: str, seeds: list[int], folder: Path) -> None:
     dense = watch("-m", __spec__.name, name, "--dense-epoch")
     epoch, epochs = float(dense.stdout), load_config(f"paper/{name}").train.steps
     print(
-        f"  dense  {epoch:.1f} s an epoch, so {epoch * epochs:,.0f} s for {epochs:,}: "
+        f"  dense  {epoch:.1f} s an epoch, extrapolated to {epoch * epochs:,.0f} s for {epochs:,}: "
         f"{epoch * epochs / seconds:.0f}× our time; {dense.peak / 1e9:.2f} GB: "
         f"{dense.peak / max(training.peak for training in trainings):.1f}× our memory"
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from signa_scale.config import (
     Config,
+    ModelConfig,
     Recipe,
     as_layers,
     is_whole_recipe,
@@ -15,6 +16,7 @@ from signa_scale.config import (
     presets,
 )
 from signa_scale.errors import SignaError
+from signa_scale.nn.encoder import encoder_class
 from signa_scale.progress import say
 from signa_scale.store.graph import Graph
 from signa_scale.store.run import Run
@@ -59,7 +61,8 @@ def choose_config(
 def suited_to(graph: Graph, encoder: str) -> Config:
     """The settings for a graph without a preset."""
     # A sparse row of many weak features bears far more dropout than a few dense columns do.
-    is_bag = encoder == "mlp" and graph.manifest.feature_layout == "sparse"
+    uses_edges = encoder_class(ModelConfig(encoder=encoder)).uses_edges
+    is_bag = not uses_edges and graph.manifest.feature_layout == "sparse"
     chosen: dict[str, Any] = {"model.encoder": encoder, "model.dropout": 0.4 if is_bag else 0.1}
     chosen |= {"model.dim": 256, "sampler.fanout": (5, 5)}
     return Config().updated(chosen | {"train.batch_size": min(512, graph.num_nodes)})
