@@ -16,7 +16,7 @@ SETTINGS := $(if $(SEED),train.seed=$(SEED)) $(SET)
 # The command line alone decides the settings, so an earlier SET or CONFIG is never kept unseen.
 RESUME := $(if $(filter-out 0 no false,$(OVERWRITE)),--overwrite,--resume --no-keep-settings)
 
-.PHONY: train install test test-extensions test-wheel lint bench gpu-check reproduce
+.PHONY: train install test test-extensions test-wheel examples lint bench gpu-check reproduce
 
 train: $(INSTALLED)
 	$(LAUNCH) train $(call quote,$(DATASET)) -o $(call quote,$(RUN)) $(RESUME) \
@@ -53,6 +53,9 @@ test-extensions: $(EXTENSIONS)
 # Builds the wheel and trains with it, in a new environment outside the checkout.
 test-wheel: $(INSTALLED)
 	PYTHON=$(BIN)/python tests/check-install.sh wheel
+
+examples: $(INSTALLED)
+	for script in examples/*.py; do $(BIN)/python $$script || exit; done
 
 # DATASETS="photo cs" and SEEDS=0 narrow it; OURS=1 runs our presets in place of Table 9's.
 reproduce: $(INSTALLED)

@@ -20,4 +20,5 @@ else
 fi
 signa-scale train demo -o run
 signa-scale evaluate run
+signa-scale report run
 signa-scale train demo -o paper -c paper/flickr --set train.steps=1 --set train.batch_size=8 --set sampler.negatives=16

@@ -63,6 +63,8 @@ def check(arguments: argparse.Namespace, runtime: Runtime) -> bool:
             command = ["pytest", "--quiet", "--tb=short", str(ROOT / "tests/test_on_device.py")]
         results["parts"][part] = result = run_part(command, arguments.device, deadline)
         print(f"{part}: {'passed' if result['passed'] else 'FAILED'}", flush=True)
+        if not result["passed"]:
+            print(result["output"], file=sys.stderr)
         write_json(arguments.out, results)
     return all(result["passed"] for result in results["parts"].values())
 

@@ -28,7 +28,7 @@ def clean_up(path: Path, failure: BaseException | None = None) -> None:
     try:
         remove(path)
     except OSError:
-        # So may a reference cycle.
+        # A reference cycle may hold a map too.
         gc.collect()
         try:
             remove(path)

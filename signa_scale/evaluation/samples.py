@@ -14,7 +14,7 @@ from signa_scale.tensors.products import affine
 
 NUM_PAIRS = 10_000
 RANK_ROWS = 4096
-# Unrelated nodes this alike, or embeddings this close to one line, tell nodes apart no more.
+# Embeddings count as collapsed if unrelated nodes are this alike, or if their rank is this low.
 COLLAPSED_COSINE = 0.99
 COLLAPSED_RANK = 1.5
 

@@ -78,7 +78,7 @@ class NodeStream:
         table = (self._table_on_gpu if fits_on_gpu else self._table_on_disk)(title, width, messages)
 
         def sums(rows: slice, nodes: Tensor) -> Tensor:
-            # The sum reads the table in place, so a hub's messages are never gathered.
+            # The sum reads straight from the table, so memory does not depend on a node's degree.
             pointers = self._indptr[rows.start : rows.stop + 1]
             edges = (pointers - pointers[0]).int(), self._indices[pointers[0] : pointers[-1]]
             total = sum_rows(table, *send(edges, table.device), None)

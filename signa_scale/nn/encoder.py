@@ -15,7 +15,7 @@ from signa_scale.tensors.elementwise import dropout, prelu
 from signa_scale.tensors.propagation import Propagate, Stage
 from signa_scale.tensors.rows import Features, SparseRows
 
-# The authors' RReLU is never random: it keeps its evaluation slope, the mean of 1/8 and 1/3.
+# In the authors' code RReLU is never random. It always has the mean of its slopes, 1/8 and 1/3.
 RRELU_SLOPE = 11 / 48
 
 
@@ -24,6 +24,14 @@ class Encoder(nn.Module):
 
     # Whether batches need sampled neighbourhoods, and embedding a graph needs its edges.
     uses_edges: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        defined = vars(cls).keys()
+        if cls.uses_edges and defined & {"encode", "transform"} and "streamed" not in defined:
+            raise TypeError(
+                f"{cls.__name__} must define `streamed` too, or it would embed a graph with "
+                "other layers than it was trained with."
+            )
 
     def __init__(self, num_features: int, config: Config, generator: torch.Generator) -> None:
         super().__init__()
@@ -100,7 +108,7 @@ class Encoder(nn.Module):
             return x if layer else self._mask_columns(x)
         if isinstance(x, SparseRows):
             x = x._replace(values=dropout(x.values, rate, self._noise))
-            # Compacting saves a CPU the dropped values' work, but would stall a GPU.
+            # A CPU saves work by leaving out the dropped values. A GPU would have to be waited for.
             return x.without_zeros() if x.values.is_cpu else x
         return dropout(x, rate, self._noise)
 

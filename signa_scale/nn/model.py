@@ -19,7 +19,7 @@ def _projector(config: ModelConfig, generator: torch.Generator) -> nn.Module:
 
 
 class Signa(nn.Module):
-    """The encoder and the projector, which only the loss looks through.
+    """The encoder and the projector. The loss sees the projector's output, and users do not.
 
     The initial weights are a function of `train.seed` alone.
     """

@@ -10,7 +10,7 @@ from signa_scale.errors import SignaError
 
 
 class SubtractOffsets:
-    """A forward pre-hook. Features of 64 bits are the user's own; narrower ones are a store's."""
+    """A forward pre-hook. It takes 64-bit features as the user's own, and others as stored."""
 
     def __init__(self, offsets: Mapping[int, float]) -> None:
         self._features = list(offsets)

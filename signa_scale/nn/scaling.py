@@ -15,7 +15,7 @@ MEDIAN_ROWS = 1024
 
 
 class FeatureScaler(nn.Module):
-    """Sparse rows stay sparse, except under `standard`, whose centring fills them."""
+    """Sparse rows stay sparse, except under `standard`, which subtracts a mean from the zeros."""
 
     shift: Tensor
     scale: Tensor
@@ -27,7 +27,7 @@ class FeatureScaler(nn.Module):
         self.register_buffer("scale", torch.ones(num_features))
 
     def fit(self, passes: Callable[[], Iterable[Features]]) -> None:
-        """Measure the columns, if the scaling needs it. One without spread is not scaled."""
+        """Measure the columns, if the scaling needs it. A constant column is not scaled."""
         if self.scaling == "robust":
             self._fit_robust(passes)
         elif self.scaling in ("rms", "standard"):
@@ -64,7 +64,7 @@ class FeatureScaler(nn.Module):
                 squares.index_add_(0, x.indices, x.values.double().square())
                 continue
             if self.scaling == "standard" and count == 0:
-                # Measured from a real row, a large offset cannot swamp a small variance.
+                # Subtracting one row first keeps a small variance from being lost in a large mean.
                 origin = x[0].double()
             centred = x - origin
             count += len(x)

@@ -1,4 +1,4 @@
-"""This process's place in the job: rank, device and precision. One process is a job of one."""
+"""This process's rank, device and precision. Without torchrun it is the only rank."""
 
 import os
 from collections.abc import Callable, Iterator

@@ -30,7 +30,10 @@ def control_group() -> Any:
 
 
 def _agree_on_attempt(store: Any, rank: int, size: int) -> str:
-    """A name that only this start's workers share. Restart counts differ between machines."""
+    """A random name that the first rank hands to the workers that started together with it.
+
+    torchrun's restart count cannot serve as that name, because it differs between machines.
+    """
     nonce = uuid.uuid4().hex
     if rank:
         store.set(f"signa/hello/{rank}", nonce)

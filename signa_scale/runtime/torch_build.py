@@ -30,7 +30,7 @@ def _query(field: str) -> list[str]:
 def find_cards() -> list[Card]:
     """The NVIDIA GPUs that the driver reports, whether or not torch can use them."""
     cards = [line.rsplit(", ", 1) for line in _query("name,driver_version")]
-    # Asked for apart: an old driver rejects the field, and its cards then count as the oldest.
+    # This is a second query because an old driver rejects the field. Its cards then count as old.
     capabilities = (_query("compute_cap") if cards else []) or [""] * len(cards)
     return [
         Card(name, tuple(map(int, re.findall(r"\d+", capability))), int(driver.split(".")[0]))

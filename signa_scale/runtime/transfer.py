@@ -51,7 +51,7 @@ def loaded_ahead(
     if device.type != "cuda":
         yield from worked_ahead(items, lambda item: begin(item)(), depth)
         return
-    # The loader's small kernels go first, or the step's large ones would hold them up.
+    # The side stream has priority, so that the step's large kernels do not delay its small ones.
     main, side = torch.cuda.current_stream(device), torch.cuda.Stream(device, priority=-1)
     side.wait_stream(main)
 
@@ -70,7 +70,7 @@ def loaded_ahead(
         for (item, _), (tensors, ready) in loading:
             main.wait_event(ready)
             for tensor in tensors_of(tensors):
-                # Or the allocator could reuse its memory while the step still reads it.
+                # Without this, the allocator could reuse the memory while the step reads it.
                 tensor.record_stream(main)
             yield item, tensors
             queued.append(main.record_event())

@@ -17,8 +17,8 @@ class Span(NamedTuple):
     position: int  # anchors before it, since training began
     size: int
     offset: int  # anchors of its graph before it, in this epoch
-    first_node: int  # its graph's
-    num_nodes: int
+    first_node: int  # the first node of the graph that the batch lies in
+    num_nodes: int  # the size of that graph
 
     @property
     def end(self) -> int:

@@ -83,7 +83,7 @@ class NeighborhoodSampler:
             generator = torch.Generator(seeds.device).manual_seed(seed)
             sampler = CompactSampler(self._topology, self._fanout, seeds, generator)
             return self._load(sampler, torch.arange(len(seeds)))
-        # They can only draw from torch's global generator.
+        # PyG's samplers can only draw from torch's global generator, so it is restored afterwards.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             return self._load(self._compiled, seeds)

@@ -109,7 +109,7 @@ class PairSampler:
         return num_positives, max(short if num_anchors < num_nodes else 0, int(num_anchors == 1))
 
     def _edge_slots(self, num_anchors: int, num_rows: int, num_nodes: int) -> int:
-        """One for each positive, and twice the edges that chance alone would bring."""
+        """Room for an edge to each positive, and for twice the edges expected between the rest."""
         mean_degree = len(self._topology.indices) / self._topology.num_nodes
         num_anchors, num_rows = rounded_up(num_anchors), rounded_up(num_rows)
         by_chance = num_anchors * mean_degree * min(num_rows / num_nodes, 1)
@@ -133,7 +133,8 @@ class PairSampler:
         topology, positives = self._topology, self._config.positives
         drawn = torch.cat(draw.nodes)
         rows = drawn.sort().values if padded_edges else drawn.unique()
-        # A node's first row counts all its copies. An isolated anchor's positives are none.
+        # If a node has several rows, the first counts all its copies. An anchor without edges
+        # drew itself as its positives, and those are not counted.
         row_of = torch.searchsorted(rows, drawn)
         anchor_rows = row_of[: len(draw.anchors)]
         degree = topology.degree(rows).double()

@@ -14,7 +14,10 @@ LOT_LIMIT = 1 << 62
 
 
 def random_lots(count: int, generator: torch.Generator) -> Tensor:
-    """Integers so large that `lot % limit` is uniform. A float would miss a hub's neighbours."""
+    """Random integers, called lots, that are so large that `lot % limit` is uniform.
+
+    A random float has too few digits to reach every neighbour of a hub.
+    """
     return torch.randint(LOT_LIMIT, (count,), generator=generator, device=generator.device)
 
 

@@ -151,7 +151,7 @@ def _report_names(folder: Path) -> list[Path]:
 
 
 def report_files(folder: Path) -> list[Path]:
-    """Our files in a report's folder, the page last. It vouches for the figures that it embeds."""
+    """Our files in a report's folder, the page last. A figure that the page embeds is ours."""
     *figures, page = _report_names(folder)
     html = page.read_bytes() if f"{PAGE_MARK}</title>".encode() in _head(page) else b""
 

@@ -122,7 +122,7 @@ def _train_with_scratch(
 
 
 def _prefetch_depth(graph: Graph, runtime: Runtime) -> int:
-    """How many batches to load ahead: none if the loader could only take a core from the step."""
+    """How many batches a thread loads ahead. None, if training already keeps every core busy."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     busy_cores = torch.get_num_threads() * int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
     waits_for_disk = graph.feature_bytes > psutil.virtual_memory().available
@@ -132,7 +132,7 @@ def _prefetch_depth(graph: Graph, runtime: Runtime) -> int:
 def _check_finished(
     run: Run, graph: Graph, config: Config, state: TrainingState, stream: AnchorStream
 ) -> None:
-    """With nothing left to do, the settings must be the ones that the weights really had."""
+    """Refuse to report a run as finished under other settings than it was trained with."""
     check_resumable(run, graph, config, has_steps_left=False)
     steps, epochs = config.train.steps, config.train.epochs
     if state.step > steps if steps else state.position > (epochs or 1) * stream.epoch_size:

@@ -132,14 +132,14 @@ def _groups(model: Signa, config: TrainConfig) -> list[dict[str, Any]]:
 
 
 def _replicated(model: Signa) -> torch.nn.Module:
-    """DDP, without its broadcast of our constant buffers each step. Torch renamed the switch."""
+    """DDP, told not to broadcast our constant buffers. The option's name depends on torch's age."""
     is_renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
     switch: dict[str, Any] = {"forward_sync_buffers" if is_renamed else "broadcast_buffers": False}
     return DistributedDataParallel(model, **switch)
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    # Cloned: what safetensors returns may be a view of a file that the next checkpoint replaces.
+    # The tensors are cloned because they may be views of a file that the next checkpoint replaces.
     return {
         name.removeprefix(prefix): value.clone()
         for name, value in tensors.items()

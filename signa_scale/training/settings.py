@@ -23,7 +23,7 @@ from signa_scale.store.run import Run
 
 # Without a stated length: 40 epochs, but within these many steps, and never less than one epoch.
 DEFAULT_EPOCHS, MIN_DEFAULT_STEPS, MAX_DEFAULT_STEPS = 40, 200, 1000
-# What may differ when a run is resumed. The second group shapes only the steps still to come.
+# The settings that may change when a run is resumed. Those of the second group need steps left.
 ALWAYS_FREE = (
     *("train.steps", "train.epochs", "train.device", "train.precision", "train.accelerate"),
     *("train.checkpoint_every", "train.tensorboard", "embed.*", "probe.*"),
@@ -60,7 +60,7 @@ def choose_config(
 
 def suited_to(graph: Graph, encoder: str) -> Config:
     """The settings for a graph without a preset."""
-    # A sparse row of many weak features bears far more dropout than a few dense columns do.
+    # Sparse rows have many weak features, so they tolerate far more dropout than dense ones.
     uses_edges = encoder_class(ModelConfig(encoder=encoder)).uses_edges
     is_bag = not uses_edges and graph.manifest.feature_layout == "sparse"
     chosen: dict[str, Any] = {"model.encoder": encoder, "model.dropout": 0.4 if is_bag else 0.1}

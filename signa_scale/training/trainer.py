@@ -21,7 +21,7 @@ from signa_scale.training.signals import StopRequest
 
 # Reading a loss makes the host wait for the GPU, so losses are read in groups there.
 GPU_STEPS_PER_REPORT = 50
-# Unless train.checkpoint_every is set. A count of steps cannot suit both a CPU and a GPU.
+# Checkpoints go by time unless train.checkpoint_every is set, since a GPU's steps are far shorter.
 CHECKPOINT_SECONDS = 60.0
 
 
