@@ -102,7 +102,7 @@ class TrainConfig(Section):
     inductive: bool | None = None
     device: str = "auto"
     precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
-    accelerate: Literal["none", "cuda_graphs", "compile"] = "cuda_graphs"
+    accelerate: Literal["none", "cuda_graphs", "compile"] = "none"
     checkpoint_every: Count | None = None
     validate_every: Count | None = None
     tensorboard: bool = False

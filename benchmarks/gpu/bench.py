@@ -46,8 +46,8 @@ class Bench:
         return signa.generate(self.folder / name, nodes=nodes, edges=edges, features=features)
 
     def config(self, preset: str, changes: dict[str, Any] | None = None) -> signa.Config:
-        config = load_config(preset).updated({"train.device": str(self.runtime.device)})
-        config = config.updated(changes or {})
+        on_card = {"train.device": str(self.runtime.device), "train.accelerate": "cuda_graphs"}
+        config = load_config(preset).updated(on_card | (changes or {}))
         return config.updated(TINY_SETTINGS) if self.is_tiny else config
 
     def new_folder(self) -> Path:
