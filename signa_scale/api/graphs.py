@@ -6,6 +6,7 @@ from typing import Any
 
 from signa_scale.disk.paths import PathLike
 from signa_scale.errors import SignaError, suggestion
+from signa_scale.importing.accepted import check_path, wrong_type
 from signa_scale.importing.builder import StoreOptions, import_store
 from signa_scale.importing.importer import import_inputs
 from signa_scale.importing.inputs import Inputs
@@ -35,10 +36,20 @@ def import_graph(
 ) -> Graph:
     """Make the graph store `out` from a whole `graph`, a named `dataset`, or parts.
 
-    `graph` is a file, a folder, a PyG `Data` or a list of them. Each part is a file, a data frame
-    or an array; `edges` and `features` may also be SciPy matrices. `like` is a run whose columns
-    and categories to use. `options` are the fields of `TableOptions`, such as `label="category"`.
+    `graph` is a file, a folder, a networkx graph, a PyG `Data` or a list of them, or the edges
+    alone. Each part is a file, a data frame or an array; `edges` and `features` may also be SciPy
+    matrices. `like` is a run whose columns and categories to use. `options` are the fields of
+    `TableOptions`, such as `label="category"`.
     """
+    for name, path in (("out", out), ("like", like)):
+        if path is not None:
+            check_path(name, path)
+    for name, text in (
+        ("dataset", "" if dataset is None else dataset),
+        ("feature_dtype", feature_dtype),
+    ):
+        if not isinstance(text, str):
+            raise wrong_type(name, "text", text)
     inputs = Inputs(graph, edges, nodes, features, labels)
     if unknown := set(options) - set(TableOptions.__dataclass_fields__):
         hint = suggestion(min(unknown), TableOptions.__dataclass_fields__)

@@ -21,14 +21,17 @@ def train(
     keep_settings: bool = True,
     overwrite: bool = False,
 ) -> Run:
-    """Train on a graph, a store's path, a data set's name or a PyG `Data`, into the folder `out`.
+    """Train into the folder `out`.
 
+    `graph` is a store or its path, a data set's name, or anything in memory that `import_graph`
+    reads whole: a networkx graph, a PyG `Data`, a data frame of edges or a SciPy matrix.
     `config` is a `Config`, or one or several presets and YAML files; by default, the data set's own
     preset. `settings`, such as `{"model.dim": 256}`, apply on top. A resumed run starts from its
     saved settings unless `keep_settings` is false.
     """
-    from signa_scale.training.start import train_run
+    from signa_scale.training.start import check_arguments, train_run
 
+    check_arguments(graph, out, config, settings)
     run = Run(out)
     options = {"resume": resume, "keep_settings": keep_settings, "overwrite": overwrite}
     train_run(graph, run, config, settings or {}, **options)

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from signa_scale.disk.scratch import scratch_folder
 from signa_scale.errors import SignaError
+from signa_scale.importing import accepted
 from signa_scale.importing.classes import number_classes
 from signa_scale.importing.offsets import with_offsets
 from signa_scale.importing.options import TableOptions
@@ -52,13 +53,13 @@ class Inputs(NamedTuple):
                 for item in (value if is_several else [value])
                 if item is not None
             ]
+        for role, value in parts:
+            accepted.check_part(role, value)
         return parts
 
 
 def _is_table(value: Any) -> bool:
-    return (
-        isinstance(value, str | os.PathLike) or hasattr(value, "columns") or arrays.is_series(value)
-    )
+    return accepted.is_path(value) or accepted.is_frame(value)
 
 
 def _as_path(value: Any) -> Any:
@@ -97,6 +98,8 @@ def _open_reader(
     inputs: Inputs, options: TableOptions, scratch: Path, like: Schema | None
 ) -> Iterator[GraphSource]:
     graph, parts = _as_path(inputs.graph), inputs.parts()
+    if graph is not None:
+        accepted.check_graph(graph)
     if graph is not None and parts:
         raise SignaError(
             "Give either a whole graph or its parts (--edges, --nodes, ...), not both."
@@ -107,12 +110,19 @@ def _open_reader(
             return
         if isinstance(graph, Path) and graph.is_dir():
             parts = _folder_parts(graph)
+        elif accepted.is_network(graph):
+            from signa_scale.importing.readers.networks import as_tables
+
+            edges, nodes = as_tables(graph)
+            parts = [("edges", edges), ("nodes", nodes)]
+            options = replace(options, id=nodes.column_names[0])
         elif graph is not None:
             # A lone table is the edges; but a trained model's new graph must bring features.
             parts = [("nodes" if like else "edges", graph)]
         if not parts:
             raise SignaError(
-                "Nothing to import. Give --edges, --nodes, --dataset, or a file or folder."
+                "Nothing to import. Give --edges, --nodes, --dataset, or a file or folder. "
+                f"In Python, `graph` takes {accepted.GRAPHS}."
             )
         if numbered := _as_numbered(parts):
             yield _with_classes(arrays.read_arrays(**numbered))
@@ -154,9 +164,7 @@ def _as_numbered(parts: list[tuple[str, Any]]) -> dict[str, Any] | None:
 
 def _read_whole(graph: Any, scratch: Path) -> GraphSource | None:
     if not isinstance(graph, Path):
-        is_data = hasattr(graph, "num_nodes") or hasattr(graph, "num_node_features")
-        is_list = isinstance(graph, list | tuple) and graph and hasattr(graph[0], "num_nodes")
-        return arrays.read_data(graph) if is_data or is_list else None
+        return arrays.read_data(graph) if accepted.is_pyg(graph) else None
     if graph.is_file():
         return arrays.read_npz(graph) if graph.suffix.lower() == ".npz" else None
     if (graph / "adj_full.npz").exists():

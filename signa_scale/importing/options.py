@@ -1,10 +1,11 @@
 """The choices that a user can make about how tables are read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from signa_scale.errors import SignaError
+from signa_scale.importing.accepted import wrong_type
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,20 @@ class TableOptions:
 
     def __post_init__(self) -> None:
         for name in ("label", "columns", "exclude", "categorical"):
-            value = getattr(self, name) or ()
-            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+            value = getattr(self, name)
+            is_several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+            several = value if is_several else [] if value is None else [value]
+            object.__setattr__(self, name, tuple(_column_name(name, item) for item in several))
+        for name in ("source", "target", "id", "split", "graph_id"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _column_name(name, value))
+        for name in ("label_separator", "delimiter", "decimal", "encoding", "unknown_ids"):
+            value = getattr(self, name)
+            if not isinstance(value, str) and value is not getattr(TableOptions, name):
+                raise wrong_type(name, "text", value)
+        for name in ("bipartite", "header"):
+            if not isinstance(value := getattr(self, name), bool | None):
+                raise wrong_type(name, "True, False or None", value)
         if self.unknown_ids not in ("error", "keep", "drop"):
             raise SignaError(f"--unknown-ids is error, keep or drop, not {self.unknown_ids}.")
         if self.decimal not in (None, ".", ","):
@@ -40,3 +53,9 @@ class TableOptions:
         if spelled is not None and (len(spelled) != 1 or not spelled.isascii()):
             raise SignaError(f"--delimiter is one character, tab or space, not {spelled!r}.")
         object.__setattr__(self, "delimiter", spelled)
+
+
+def _column_name(option: str, value: object) -> str:
+    if type(value) is not int and not isinstance(value, str):
+        raise wrong_type(option, "a column's name or number", value)
+    return str(value)

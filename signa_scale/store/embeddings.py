@@ -77,8 +77,11 @@ class Embeddings:
 
     def lookup(self, ids: Any) -> Array:
         """The row of one id, or the rows of several. In a bipartite graph, an id can be KIND:ID."""
-        from signa_scale.store.ids import as_id_list, find_rows
+        from signa_scale.store.ids import as_id_list, find_rows, id_text
 
+        # A networkx graph's nodes may be named by tuples.
+        if isinstance(ids, tuple) and self.ids.dtype == object and id_text(ids) in self.ids:
+            ids = id_text(ids)
         rows = self.array[find_rows([self._id_columns], as_id_list(ids), self.path)]
         found: Array = rows if isinstance(ids, Iterable) and not isinstance(ids, str) else rows[0]
         return found

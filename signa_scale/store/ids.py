@@ -56,6 +56,17 @@ class NodeIds:
         return find_rows(self.pieces(), wanted, self._graph.path)
 
 
+def id_text(node: Any) -> str:
+    """An id as it is stored. A tuple is written the same whether NumPy or Python made its parts."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(plain, value))
+        return value.item() if isinstance(value, np.generic) else value
+
+    return str(plain(node))
+
+
 def as_id_list(ids: Any) -> list[Any]:
     """One id, or any collection of them, as a list."""
     if hasattr(ids, "tolist"):
@@ -68,7 +79,7 @@ def find_rows(pieces: Iterable[Any], wanted: Sequence[object], source: Path) -> 
 
     In a bipartite graph an id may be written KIND:ID.
     """
-    names = [str(node_id) for node_id in wanted]
+    names = [id_text(node_id) for node_id in wanted]
     sought = pa.array({*names, *(name.partition(":")[2] for name in names)}, pa.string())
     rows_by_name: dict[str, list[tuple[int, str]]] = defaultdict(list)
     row_with_kind: dict[str, int] = {}

@@ -1,10 +1,12 @@
 """From what the user asked for to a running job: the graph, the settings and the run's folder."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from signa_scale.config import Config, Recipe, Settings, load_recipe
 from signa_scale.disk.space import format_bytes
+from signa_scale.importing.accepted import check_graph, check_path, is_path, wrong_type
 from signa_scale.importing.named import cached_in_memory
 from signa_scale.importing.opening import open_graph
 from signa_scale.inference.embedder import disk_needed
@@ -15,6 +17,17 @@ from signa_scale.store.replacing import choose_destination, training_into
 from signa_scale.store.run import Run
 from signa_scale.training import job
 from signa_scale.training.settings import check_resumable, choose_config
+
+
+def check_arguments(graph: Any, out: Any, recipe: Any, settings: Any) -> None:
+    if not isinstance(graph, Graph):
+        check_graph(graph)
+    check_path("out", out)
+    layers = recipe if isinstance(recipe, list | tuple) else [] if recipe is None else [recipe]
+    if not all(isinstance(layer, Config) or is_path(layer) for layer in layers):
+        raise wrong_type("config", "a Config, a preset, a YAML file or a list of them", recipe)
+    if settings is not None and not isinstance(settings, Mapping):
+        raise wrong_type("settings", 'a dict such as {"model.dim": 256}', settings)
 
 
 def train_run(

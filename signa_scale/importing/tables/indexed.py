@@ -67,10 +67,13 @@ def plain_table(role: str, source: Any) -> Any:
     """Edges or a list of ids as a table, if they came as an array."""
     if not (arrays.is_array(source) or arrays.is_series(source)):
         return source
-    if role == "edges":
-        first, second = arrays.edge_pairs(source).T
-        return pa.table({"source": first, "target": second})
-    return pa.table({"id": arrays.as_array(source)})
+    try:
+        if role == "edges":
+            first, second = arrays.edge_pairs(source).T
+            return pa.table({"source": first, "target": second})
+        return pa.table({"id": arrays.as_array(source)})
+    except pa.ArrowException as error:
+        raise SignaError(f"Ids in the {role} must be all text or all integers: {error}") from error
 
 
 def with_ids(role: str, source: Any, ids: Any, id_name: str) -> list[tuple[str, Any]]:
