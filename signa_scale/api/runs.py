@@ -46,7 +46,7 @@ def embed(
     *,
     overwrite: bool = False,
 ) -> Embeddings:
-    """Embed the run's graph, or a new `graph`, into a `.npy`, `.parquet` or `.csv` file.
+    """Embed the run's graph, or a new `graph`, into a `.npy`, `.parquet`, `.csv` or `.emb` file.
 
     `graph` is a store, or anything `import_graph` reads whole. By default the result is
     `embeddings.npy` in the run (`embeddings-blended.npy` with `embed.blend`), which is reused while

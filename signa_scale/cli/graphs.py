@@ -28,38 +28,53 @@ def _reading(description: str, *flags: str) -> Any:
 def import_(
     graph: Annotated[
         Path | None,
-        typer.Argument(help="An edge list, an .npz, or a folder: of tables, GraphSAINT or OGB."),
+        typer.Argument(help="An edge list, a graph file such as GraphML or .npz, or a folder."),
     ] = None,
     out: Annotated[Path | None, output("The store's folder.")] = None,
     dataset: Annotated[
         str | None, _input("A named data set, such as photo, flickr or ppi.")
     ] = None,
-    edges: Annotated[Path | None, _input("A table of edges.")] = None,
+    edges: Annotated[list[Path] | None, _input("A table of edges. Can be repeated.")] = None,
     nodes: Annotated[list[Path] | None, _input("A table of nodes. Can be repeated.")] = None,
     features: Annotated[
         list[Path] | None, _input("A table, node,feature,value rows, a JSON map or an .npy.")
     ] = None,
-    labels: Annotated[Path | None, _input("A table of labels, for some or all nodes.")] = None,
+    labels: Annotated[
+        list[Path] | None, _input("Labels of some or all nodes. Can be repeated.")
+    ] = None,
     like: Annotated[Path | None, _input("A run, whose columns and categories to use.")] = None,
     source: Annotated[str | None, _column("One end of an edge.")] = None,
     target: Annotated[str | None, _column("The other end.")] = None,
-    id: Annotated[str | None, _column("The node id.")] = None,
+    id: Annotated[str | None, _column("The node id, or row-number if there is none.")] = None,
     label: Annotated[
         list[str] | None, _column("The label; repeat for several 0/1 columns.")
     ] = None,
     split: Annotated[str | None, _column("Says train, val or test.")] = None,
     graph_id: Annotated[str | None, _column("Says which graph a node is in.")] = None,
     columns: Annotated[list[str] | None, _column("Only these are features: a,b,c.")] = None,
+    include: Annotated[list[str] | None, _column("These are features too, though dropped.")] = None,
     exclude: Annotated[list[str] | None, _column("These are not features.")] = None,
     categorical: Annotated[list[str] | None, _column("These hold categories.")] = None,
+    layout: Annotated[
+        str | None, _reading("Of the edges: pairs, lists, matrix or transposed.")
+    ] = None,
     bipartite: Annotated[
         bool | None, _reading("An edge's ends are different kinds of node.")
     ] = None,
     unknown_ids: Annotated[str, _reading("Ids in no node table: error, keep or drop.")] = "error",
     header: Annotated[bool | None, _reading("Whether the first row names the columns.")] = None,
-    delimiter: Annotated[str | None, _reading("One character, tab or space.")] = None,
+    delimiter: Annotated[str | None, _reading("One character, ::, tab or space.")] = None,
+    quotes: Annotated[bool | None, _reading("Whether quotation marks enclose cells.")] = None,
     decimal: Annotated[str | None, _reading("The decimal mark.")] = None,
-    label_separator: Annotated[str | None, _reading("What stands between a node's labels.")] = None,
+    thousands: Annotated[str | None, _reading("The mark between thousands.")] = None,
+    label_separator: Annotated[str | None, _reading("What stands between labels, or none.")] = None,
+    multilabel: Annotated[
+        bool | None, _reading("A node may have several labels.", "--multilabel")
+    ] = None,
+    unlabelled: Annotated[
+        list[str] | None, _reading("Only this, or an empty cell, means no label.")
+    ] = None,
+    sheet: Annotated[str | None, _reading("The sheet of a workbook.")] = None,
     encoding: Annotated[str, _reading("Of text files.")] = "utf-8-sig",
     feature_dtype: FeatureDtype = "fp32",
     overwrite: Overwrite = False,

@@ -56,7 +56,7 @@ def embed(
         str | None, typer.Option(help="New nodes: a store, a node table or a folder of tables.")
     ] = None,
     out: Annotated[
-        Path | None, output("A .npy, .parquet or .csv. Default: RUN/embeddings.npy.")
+        Path | None, output("A .npy, .parquet, .csv or .emb. Default: RUN/embeddings.npy.")
     ] = None,
     assignments: Assignments = None,
     overwrite: Overwrite = False,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,14 +15,18 @@ from signa_scale.disk.space import require_space
 from signa_scale.errors import SignaError
 from signa_scale.importing.classes import MAX_CLASSES
 from signa_scale.importing.features import write_features
-from signa_scale.importing.source import GraphSource
+from signa_scale.importing.source import GraphSource, LabelSets
 from signa_scale.importing.structural import write_structural_features
 from signa_scale.progress import say
 from signa_scale.store.checksums import CHECKSUMS, Checksums, Digests, current_digests, fingerprint
-from signa_scale.store.graph import LABELS, MANIFEST, MAX_NODES, SPLITS, UNLABELLED, Graph, Manifest
+from signa_scale.store.graph import LABELS, MANIFEST, MAX_NODES, SPLITS, Graph, Manifest
+from signa_scale.store.labels import UNLABELLED, SparseLabels
 from signa_scale.store.ownership import check_store_folder
 from signa_scale.store.schema import SCHEMA, Schema
 from signa_scale.store.structure import write_structure
+
+# Several labels a node are stored by class number if that takes this many times less space.
+MIN_SPARSE_SAVING = 4
 
 # Entered only once the target is known to be free, because opening one may mean a download.
 SourceOpener = Callable[[], AbstractContextManager[GraphSource]]
@@ -137,14 +141,28 @@ class StoredLabels(NamedTuple):
     num_classes: int = 0
     num_labelled: int = 0
     multilabel: bool = False
+    label_layout: str = "dense"
 
 
-def _write_labels(folder: Path, labels: Array | None) -> StoredLabels:
-    if labels is None:
-        return StoredLabels()
+def _write_labels(folder: Path, labels: Array | LabelSets | None) -> StoredLabels:
+    if not isinstance(labels, LabelSets):
+        return StoredLabels() if labels is None else _write_dense_labels(folder, labels)
+    members = labels.members.copy()
+    members.eliminate_zeros()
+    members.sort_indices()
+    rows = SparseLabels.of(members.indptr, members.indices, labels.known, members.shape[1])
+    if not labels.known.any() or rows.shape[1] < 2:
+        return _write_dense_labels(folder, np.asarray(labels.simplified()))
+    if MIN_SPARSE_SAVING * rows.packed.nbytes > len(rows) * rows.shape[1]:
+        return _write_dense_labels(folder, rows)
+    write_array(folder / LABELS, rows.packed, rows.packed.dtype)
+    return StoredLabels(rows.shape[1], int(labels.known.sum()), True, "sparse")
+
+
+def _write_dense_labels(folder: Path, labels: Any) -> StoredLabels:
     if labels.dtype.kind not in "biuf" or labels.ndim > 2:
         raise SignaError(f"Labels must be numbers, one or a row per node, not {labels.dtype}.")
-    table = labels.reshape(len(labels), -1)
+    table = labels if labels.ndim == 2 else labels[:, None]
     multilabel = table.shape[1] > 1
     limit, highest, labelled = (1 if multilabel else MAX_CLASSES - 1), -1, 0
     dtype, row_shape = (np.int8, table.shape[1:]) if multilabel else (np.int32, ())

@@ -1,37 +1,37 @@
 """Recognising what the user handed over, and choosing its reader."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from scipy import sparse
 
 from signa_scale.disk.scratch import scratch_folder
 from signa_scale.errors import SignaError
 from signa_scale.importing import accepted
 from signa_scale.importing.classes import number_classes
+from signa_scale.importing.files import WORKBOOKS, format_of
+from signa_scale.importing.folders import folder_parts, role_of, unread_note
 from signa_scale.importing.offsets import with_offsets
-from signa_scale.importing.options import TableOptions
-from signa_scale.importing.readers import arrays, graphsaint, ogb, ppi
+from signa_scale.importing.options import LABEL_OPTIONS, TableOptions
+from signa_scale.importing.readers import arrays, graphsaint, ogb, ppi, tu
+from signa_scale.importing.readers.workbooks import read_sheets
 from signa_scale.importing.source import GraphSource
 from signa_scale.runtime.interrupts import interruptible
 from signa_scale.store.schema import Schema
 
-# In a folder of tables, a file's role is the last of these words in its name.
-ROLE_WORDS = {
-    **dict.fromkeys(("edges", "edge", "edgelist", "links"), "edges"),
-    **dict.fromkeys(("nodes", "node", "vertices"), "nodes"),
-    **dict.fromkeys(("features", "feats"), "features"),
-    **dict.fromkeys(("labels", "label", "target", "targets"), "labels"),
-}
+NETWORKS = (".graphml", ".gexf", ".gml")
+NOT_READ = (".zip", ".tar", ".tgz", ".7z", ".pt", ".pth", ".pkl", ".pickle", ".gpickle", ".h5")
+
+Part = tuple[str, Any]
 
 
 class Inputs(NamedTuple):
-    """Either a whole `graph`, or its parts. `nodes` and `features` may be lists of tables."""
+    """Either a whole `graph`, or its parts. Each part may be a list of tables."""
 
     graph: Any = None
     edges: Any = None
@@ -39,23 +39,23 @@ class Inputs(NamedTuple):
     features: Any = None
     labels: Any = None
 
-    def parts(self) -> list[tuple[str, Any]]:
+    def parts(self) -> list[Part]:
         parts = []
         for role in self._fields[1:]:
             value = getattr(self, role)
-            is_several = (
-                role in ("nodes", "features")
-                and isinstance(value, list)
-                and all(map(_is_table, value))
-            )
-            parts += [
-                (role, _as_path(item))
-                for item in (value if is_several else [value])
-                if item is not None
-            ]
+            items = value if _is_several(role, value) else [] if value is None else [value]
+            parts += [(role, _as_path(item)) for item in items]
         for role, value in parts:
             accepted.check_part(role, value)
         return parts
+
+
+def _is_several(role: str, value: Any) -> bool:
+    if not isinstance(value, list) or not all(map(_is_table, value)):
+        return False
+    # A list of words may be the labels themselves.
+    words = [item for item in value if isinstance(item, str)]
+    return role != "labels" or all(map(os.path.isfile, words))
 
 
 def _is_table(value: Any) -> bool:
@@ -67,16 +67,7 @@ def _as_path(value: Any) -> Any:
         return value
     if not Path(value).exists():
         raise SignaError(f"{value} does not exist.")
-    if Path(value).suffix.lower() in (
-        ".xlsx",
-        ".xls",
-        ".zip",
-        ".mtx",
-        ".pt",
-        ".pkl",
-        ".bz2",
-        ".xz",
-    ):
+    if format_of(Path(value)) in NOT_READ:
         raise SignaError(f"{value}: this format is not read. Save or unpack it as CSV or Parquet.")
     return Path(value)
 
@@ -106,43 +97,86 @@ def _open_reader(
         )
     with scratch_folder(scratch):
         if graph is not None and (whole := _read_whole(graph, scratch)):
-            yield _with_classes(whole)
+            yield _with_classes(whole, options)
             return
-        if isinstance(graph, Path) and graph.is_dir():
-            parts = _folder_parts(graph)
-        elif accepted.is_network(graph):
-            from signa_scale.importing.readers.networks import as_tables
-
-            edges, nodes = as_tables(graph)
-            parts = [("edges", edges), ("nodes", nodes)]
-            options = replace(options, id=nodes.column_names[0])
-        elif graph is not None:
-            # A lone table is the edges; but a trained model's new graph must bring features.
-            parts = [("nodes" if like else "edges", graph)]
+        notes: list[str] = []
+        if graph is not None:
+            parts, notes = _parts_of(graph, options, like)
         if not parts:
             raise SignaError(
                 "Nothing to import. Give --edges, --nodes, --dataset, or a file or folder. "
                 f"In Python, `graph` takes {accepted.GRAPHS}."
             )
-        if numbered := _as_numbered(parts):
-            yield _with_classes(arrays.read_arrays(**numbered))
+        parts = [piece for part in parts for piece in _unpacked(*part, options)]
+        if not options.bipartite and (numbered := _as_numbered(parts)):
+            yield _with_classes(replace(arrays.read_arrays(**numbered), notes=notes), options)
             return
         # DuckDB and Arrow are imported only where tables are read.
         from signa_scale.importing.tables.reader import TableReader
 
-        with interruptible(), closing(TableReader(parts, options, scratch, like)) as reader:
-            yield reader.read()
+        with interruptible(), closing(TableReader(scratch)) as reader:
+            source = reader.read(_with_matrix_nodes(parts, options), options, like)
+            source.notes.extend(notes)
+            yield source
 
 
-def _with_classes(source: GraphSource) -> GraphSource:
+def _parts_of(
+    graph: Any, options: TableOptions, like: Schema | None
+) -> tuple[list[Part], list[str]]:
+    """The parts of a graph that is given whole, and notes on what was not read."""
+    if isinstance(graph, Path) and graph.is_dir():
+        return folder_parts(graph, needs_edges=like is None)
+    if format_of(graph) in WORKBOOKS and not options.sheet:
+        roles = {sheet: role_of(sheet) for sheet in read_sheets(graph)}
+        if "edges" in roles.values():
+            unread = unread_note(graph, [Path(sheet) for sheet in roles if not roles[sheet]])
+            return [(role, graph) for role in dict.fromkeys(roles.values()) if role], unread
+    # A lone table is the edges; but a trained model's new graph must bring features.
+    is_nodes = like and not _is_network(graph)
+    return [("nodes" if is_nodes else "edges", graph)], []
+
+
+def _is_network(value: Any) -> bool:
+    return accepted.is_network(value) or format_of(value) in NETWORKS
+
+
+def _unpacked(role: str, value: Any, options: TableOptions) -> list[Part]:
+    """A network is a table of edges and one of nodes. A file of one array is read just once."""
+    if format_of(value) == ".mat" or (_is_network(value) and role != "edges"):
+        raise SignaError(f"{value} holds a whole graph. Give it alone, without --{role}.")
+    if role == "edges" and isinstance(value, Path) and arrays.is_array(value):
+        return [(role, arrays.as_array(value))]
+    if not _is_network(value):
+        return [(role, value)]
+    from signa_scale.importing.readers import networks
+
+    unusable = ("source", "target", "layout", "bipartite")
+    options.refuse(unusable, "a network says itself what its nodes and edges are")
+    edges, nodes = networks.as_tables(networks.read_file(value) if format_of(value) else value)
+    return [("edges", edges), ("nodes", nodes)]
+
+
+def _with_matrix_nodes(parts: list[Part], options: TableOptions) -> list[Part]:
+    """An adjacency matrix lists its nodes, those without edges too, unless a table does."""
+    roles = {role for role, _ in parts}
+    shapes = [value.shape for role, value in parts if role == "edges" and sparse.issparse(value)]
+    if not shapes or options.bipartite or "nodes" in roles:
+        return parts
+    return [*parts, ("nodes", np.arange(max(map(max, shapes))))]
+
+
+def _with_classes(source: GraphSource, options: TableOptions) -> GraphSource:
+    usable = () if source.labels is None else LABEL_OPTIONS
+    unusable = [name for name in options.given() if name not in usable]
+    options.refuse(unusable, "the input is made of arrays, and has no table to apply it to")
     if source.labels is None:
         return source
-    labels, class_names = number_classes(source.labels)
+    labels, class_names = number_classes(source.labels, options)
     schema = source.schema.model_copy(update={"class_names": class_names})
     return replace(source, labels=labels, schema=schema if class_names else source.schema)
 
 
-def _as_numbered(parts: list[tuple[str, Any]]) -> dict[str, Any] | None:
+def _as_numbered(parts: list[Part]) -> dict[str, Any] | None:
     """The parts by role, if they are arrays with a row for each node.
 
     In a lone list of pairs, the numbers are ids.
@@ -166,26 +200,13 @@ def _read_whole(graph: Any, scratch: Path) -> GraphSource | None:
     if not isinstance(graph, Path):
         return arrays.read_data(graph) if accepted.is_pyg(graph) else None
     if graph.is_file():
-        return arrays.read_npz(graph) if graph.suffix.lower() == ".npz" else None
+        read = {".npz": arrays.read_npz, ".mat": arrays.read_mat}.get(graph.suffix.lower())
+        return read(graph) if read else None
     if (graph / "adj_full.npz").exists():
         return graphsaint.read(graph)
     if (graph / "train_graph.json").exists():
         return ppi.read(graph)
+    for folder in (graph, graph / "raw"):
+        if any(folder.glob(tu.LANDMARK)):
+            return tu.read(folder)
     return ogb.read(graph, scratch) if (graph / "raw").is_dir() else None
-
-
-def _folder_parts(folder: Path) -> list[tuple[str, Any]]:
-    parts = []
-    for path in sorted(folder.iterdir()):
-        words = re.findall("[a-z]+", path.name.split(".")[0].lower())
-        if roles := [ROLE_WORDS[word] for word in words if word in ROLE_WORDS]:
-            parts.append((roles[-1], _as_path(path)))
-    edges = [path.name for role, path in parts if role == "edges"]
-    if not parts or len(edges) > 1:
-        problem = (
-            f"several edge tables ({', '.join(edges)})" if edges else "no layout that is known"
-        )
-        raise SignaError(
-            f"{folder} has {problem}. Name the files with --edges, --nodes and --features."
-        )
-    return sorted(parts, key=lambda part: Inputs._fields.index(part[0]))

@@ -9,7 +9,31 @@ import numpy as np
 from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.errors import SignaError
 from signa_scale.store.graph import Role
+from signa_scale.store.labels import UNLABELLED
 from signa_scale.store.schema import Schema
+
+
+@dataclass(frozen=True)
+class LabelSets:
+    """Any number of classes in each row: a boolean SciPy CSR matrix, empty where not `known`."""
+
+    members: Any
+    known: Array
+
+    def __len__(self) -> int:
+        return len(self.known)
+
+    def take(self, rows: Array) -> "LabelSets":
+        return LabelSets(self.members[rows], self.known[rows])
+
+    def simplified(self) -> "Array | LabelSets":
+        """A class number for each row, unless some row has several."""
+        rows, classes = self.members.nonzero()
+        if (np.diff(rows) == 0).any():
+            return self
+        numbers = np.full(len(self), UNLABELLED, np.int32)
+        numbers[rows] = classes
+        return numbers
 
 
 @dataclass(frozen=True)
@@ -23,7 +47,7 @@ class GraphSource:
     # A reader of the user's data gives `Chunks`, because choosing offsets takes a first pass.
     features: Iterable[Any] | None
     # [N] class numbers or [N, C] of 0 and 1. Negative or NaN means unknown.
-    labels: Array | None = None
+    labels: Array | LabelSets | None = None
     # [N, S] Roles.
     splits: Array | None = None
     graph_ptr: Array | None = None

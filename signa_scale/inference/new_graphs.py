@@ -8,8 +8,9 @@ from typing import Any
 from signa_scale.errors import SignaError
 from signa_scale.importing.alignment import aligned, needs_aligning
 from signa_scale.importing.builder import StoreOptions, build
+from signa_scale.importing.folders import ROLE_WORDS
 from signa_scale.importing.importer import import_inputs
-from signa_scale.importing.inputs import ROLE_WORDS, Inputs
+from signa_scale.importing.inputs import Inputs
 from signa_scale.importing.opening import is_stored, open_graph
 from signa_scale.importing.options import TableOptions
 from signa_scale.nn.encoder import encoder_class
@@ -26,7 +27,7 @@ def input_files(graph: Any) -> list[Path]:
     # An earlier output may lie in the folder too. An input's name says what it is.
     words = {*ROLE_WORDS, "id"}
     files = filter(Path.is_file, Path(graph).iterdir())
-    tables = [file for file in files if words & set(re.findall("[a-z]+", file.stem.lower()))]
+    tables = [file for file in files if words & set(re.findall("[a-z]+", file.name.lower()))]
     ogb_files = [*Path(graph).glob("raw/*"), *Path(graph).glob("split/*/*")]
     return tables + ogb_files
 

@@ -17,7 +17,7 @@ from signa_scale.inference.run_embeddings import RunEmbeddings
 from signa_scale.inference.trained import load_encoder, open_trained, own_graph
 from signa_scale.runtime.process import Runtime
 from signa_scale.store.embeddings import Embeddings
-from signa_scale.store.exporting import TABLE_SUFFIXES, export_embeddings, ids_beside
+from signa_scale.store.exporting import EMBEDDING_SUFFIXES, export_embeddings, ids_beside
 from signa_scale.store.graph import Graph
 from signa_scale.store.ownership import new_output
 from signa_scale.store.run import Run
@@ -53,7 +53,7 @@ def write_embeddings(
             export.table(out)
 
     with (
-        runtime.leading(new_output(out, (".npy", *TABLE_SUFFIXES), overwrite, inputs)),
+        runtime.leading(new_output(out, EMBEDDING_SUFFIXES, overwrite, inputs)),
         runtime.leading(scratch_folder(hidden_sibling(out, "work"))) as folder,
     ):
         write(folder)

@@ -203,5 +203,5 @@ class _Batches(Dataset[Data]):
         if not isinstance(data, Graph):
             return {name: index_select(data[name], n_id) for name in data.node_attrs()}
         x = select_rows(feature_tensors(data.features, data.num_features), n_id).to_dense()
-        labels = {} if data.labels is None else {"y": as_tensor(data.labels)[n_id].long()}
+        labels = {} if data.labels is None else {"y": as_tensor(data.labels[n_id.numpy()]).long()}
         return {"x": x.float(), **labels}

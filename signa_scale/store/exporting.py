@@ -1,4 +1,4 @@
-"""Writing results with the user's ids, a chunk at a time, as Parquet or CSV."""
+"""Writing results with the user's ids, a chunk at a time, as Parquet, CSV or word2vec text."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -16,11 +16,13 @@ from signa_scale.disk.atomic import atomic
 from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.disk.space import require_space
 from signa_scale.progress import say, track_rows
+from signa_scale.store import word2vec
 from signa_scale.store.graph import Graph
 from signa_scale.store.ids import NodeIds
 from signa_scale.store.ownership import check_id_list, is_id_list
 
 TABLE_SUFFIXES = (".parquet", ".csv")
+EMBEDDING_SUFFIXES = (".npy", *TABLE_SUFFIXES, word2vec.SUFFIX)
 # Text that a spreadsheet would run. `@name`, `-5` and `+4930` call nothing, and stay as they are.
 FORMULA = r"^\s*(=|[-+@].*[(|!])"
 BYTES_PER_CSV_VALUE = 12
@@ -71,6 +73,8 @@ def _as_text(tables: Iterable[Any], path: Path) -> Iterator[Any]:
 
 def read_id_columns(path: Path) -> Any:
     """The `id` and `kind` columns of a table that `write_table` wrote, as an Arrow table."""
+    if path.suffix.lower() == word2vec.SUFFIX:
+        return word2vec.read_words(path)
     if path.suffix.lower() != ".csv":
         names = [name for name in ID_COLUMNS if name in pyarrow.parquet.read_schema(path).names]
         return pyarrow.parquet.read_table(path, columns=names)
@@ -89,6 +93,8 @@ def read_id_columns(path: Path) -> Any:
 
 def read_values(path: Path) -> Array:
     """The other columns of an exported table."""
+    if path.suffix.lower() == word2vec.SUFFIX:
+        return word2vec.read_vectors(path)
     is_csv = path.suffix.lower() == ".csv"
     table = (
         pyarrow.csv.read_csv(path, parse_options=CSV_PARSING)
@@ -101,6 +107,9 @@ def read_values(path: Path) -> Array:
 
 def export_embeddings(embeddings: Array, graph: Graph, path: Path) -> None:
     """A table with `id` first, then one column for each dimension."""
+    if path.suffix.lower() == word2vec.SUFFIX:
+        word2vec.write_word2vec(embeddings, graph, path)
+        return
     value_size = BYTES_PER_CSV_VALUE if path.suffix.lower() == ".csv" else 4
     require_space(path, value_size * embeddings.size, f"Writing {path.name}")
     ids = NodeIds(graph)

@@ -16,6 +16,7 @@ from signa_scale.disk.paths import PathLike
 from signa_scale.disk.records import parse_versioned, write_json
 from signa_scale.errors import SignaError
 from signa_scale.store.checksums import CHECKSUMS, Checksums, Digests, current_digests, fingerprint
+from signa_scale.store.labels import UNLABELLED as UNLABELLED, SparseLabels
 from signa_scale.store.schema import SCHEMA, Schema
 
 FORMAT_VERSION = 2
@@ -28,7 +29,6 @@ ARRAY_FILES = (
     *(*STRUCTURE_FILES, *FEATURE_FILES["dense"], *FEATURE_FILES["sparse"]),
     *(*ID_FILES, LABELS, SPLITS),
 )
-UNLABELLED = -1
 MAX_NODES = 2**31 - 1
 
 
@@ -51,6 +51,7 @@ class Manifest(BaseModel, frozen=True):
     num_classes: int
     num_labelled: int
     multilabel: bool
+    label_layout: Literal["dense", "sparse"] = "dense"
     num_splits: int
     inductive: bool
 
@@ -115,7 +116,7 @@ class Graph:
     structure: Structure
     features: Array | SparseFeatures
     # A class for each node, or a row of 0 and 1 when multi-label; UNLABELLED where unknown.
-    labels: Array | None
+    labels: Array | SparseLabels | None
     # A Role for each node (rows) in each stored split (columns).
     splits: Array | None
     schema: Schema
@@ -125,12 +126,15 @@ class Graph:
         folder = Path(path)
         manifest = Manifest.read(folder)
         sparse = manifest.feature_layout == "sparse"
+        labels: Any = map_array(folder / LABELS) if manifest.num_classes else None
+        if manifest.label_layout == "sparse":
+            labels = SparseLabels(labels, (manifest.num_nodes, manifest.num_classes))
         graph = cls(
             folder,
             manifest,
             Structure.open(folder),
             SparseFeatures.open(folder) if sparse else map_array(folder / "x.npy"),
-            map_array(folder / LABELS) if manifest.num_classes else None,
+            labels,
             map_array(folder / SPLITS) if manifest.num_splits else None,
             Schema.read(folder),
         )
@@ -197,6 +201,8 @@ class Graph:
     def is_labelled(self, nodes: slice | Array) -> Array:
         if self.labels is None:
             raise SignaError(f"{self.path} has no labels.")
+        if isinstance(self.labels, SparseLabels):
+            return self.labels.is_known(nodes)
         labelled: Array = (
             self.labels[nodes, 0] if self.labels.ndim == 2 else self.labels[nodes]
         ) >= 0

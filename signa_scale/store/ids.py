@@ -1,5 +1,6 @@
 """The user's node ids. A store whose ids are 0 to N - 1, in order, keeps none."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -80,7 +81,9 @@ def find_rows(pieces: Iterable[Any], wanted: Sequence[object], source: Path) -> 
     In a bipartite graph an id may be written KIND:ID.
     """
     names = [id_text(node_id) for node_id in wanted]
-    sought = pa.array({*names, *(name.partition(":")[2] for name in names)}, pa.string())
+    # Ids are stored with their accents composed, except in older stores.
+    spellings = {*names, *(unicodedata.normalize("NFC", name) for name in names)}
+    sought = pa.array({*spellings, *(name.partition(":")[2] for name in spellings)}, pa.string())
     rows_by_name: dict[str, list[tuple[int, str]]] = defaultdict(list)
     row_with_kind: dict[str, int] = {}
     first_row = 0
@@ -95,6 +98,8 @@ def find_rows(pieces: Iterable[Any], wanted: Sequence[object], source: Path) -> 
         first_row += len(piece)
 
     def row_of(name: str) -> int:
+        if name not in row_with_kind and not rows_by_name[name]:
+            name = unicodedata.normalize("NFC", name)
         if name in row_with_kind:
             return row_with_kind[name]
         if not (found := rows_by_name[name]):

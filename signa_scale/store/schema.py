@@ -14,15 +14,21 @@ SCHEMA = "schema.json"
 
 
 class Column(BaseModel, frozen=True):
-    """A source of consecutive features. An `ids` column is a file of feature ids for each node."""
+    """A source of consecutive features.
+
+    The cells of a `members` column are lists of categories. An `ids` column is a file of feature
+    ids for each node.
+    """
 
     name: str
-    kind: Literal["number", "vector", "category", "ids"]
+    kind: Literal["number", "vector", "category", "members", "ids"]
     # One feature for each category or feature id.
     categories: list[str] = []
     # One feature for each mean, which stands in for a missing value.
     means: list[float] = []
     num_missing: int = 0
+    # What stands between members.
+    separator: str = ""
 
     @property
     def width(self) -> int:
@@ -48,7 +54,7 @@ class Schema(BaseModel, frozen=True):
         """What the features stand for, apart from how gaps in them were filled."""
         unrelated = {"class_names", "integer_ids", "id_columns", "edge_columns", "kinds"}
         columns = [
-            column.model_dump(exclude={"means", "num_missing"})
+            column.model_dump(exclude={"means", "num_missing", "separator"})
             | {"name": column.name.lower(), "width": column.width}
             for column in self.columns
         ]

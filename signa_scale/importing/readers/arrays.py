@@ -1,7 +1,8 @@
-"""Graphs whose nodes are numbered from 0: arrays, SciPy matrices, PyG `Data`, `.npz` files."""
+"""Graphs whose nodes are numbered from 0: arrays, SciPy matrices, PyG `Data`, and their files."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+import io
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +11,25 @@ from scipy import sparse
 
 from signa_scale.disk.chunks import Array
 from signa_scale.disk.npy import map_array
-from signa_scale.errors import SignaError
+from signa_scale.errors import SignaError, listing
+from signa_scale.importing.files import format_of, open_bytes
 from signa_scale.importing.readers import gnn_benchmark
 from signa_scale.importing.readers.common import open_npz, reading
 from signa_scale.importing.source import GraphSource, in_chunks, split_roles
 from signa_scale.store.graph import csr_edges
 
-NPZ_NAMES = {
-    "edges": ("edge_index", "edges"),
-    "features": ("x", "features", "node_features", "node_feat", "feats"),
-    "labels": ("y", "labels", "node_labels", "label"),
+# What the arrays in an .npz or a .mat file are called, in any letter case.
+NAMES = {
+    "edges": ("edge_index", "edges", "network", "adjacency", "adj", "a", "w"),
+    "features": ("x", "features", "node_features", "node_feat", "feats", "attributes", "attrb"),
+    "labels": ("y", "labels", "node_labels", "label", "group", "gnd"),
 }
 MASKS = ("train_mask", "val_mask", "test_mask")
 
 
 def is_array(value: Any) -> bool:
     if isinstance(value, Path):
-        return value.suffix.lower() in (".npy", ".npz")
+        return value.suffix.lower() in (".npy", ".npz") or format_of(value) == ".mtx"
     is_labelled = hasattr(value, "columns") or is_series(value)
     return not is_labelled and (hasattr(value, "shape") or isinstance(value, list | tuple))
 
@@ -52,6 +55,11 @@ def as_array(value: Any) -> Any:
     if isinstance(value, Path):
         if value.suffix.lower() == ".npy":
             return map_array(value)
+        if format_of(value) == ".mtx":
+            from scipy.io import mmread
+
+            with reading(value), open_bytes(value) as file:
+                return sparse.csr_array(mmread(io.BytesIO(file.read())))
         with reading(value):
             return sparse.csr_array(sparse.load_npz(value))
     if hasattr(value, "detach"):
@@ -109,7 +117,10 @@ def read_arrays(
     pieces: Iterable[Array]
     if sparse.issparse(edges):
         if edges.shape[0] != edges.shape[1]:
-            raise SignaError(f"An adjacency matrix is square, and this one is {edges.shape}.")
+            raise SignaError(
+                f"An adjacency matrix is square, and this one is {edges.shape}. Pass --bipartite "
+                "if its rows and its columns are different kinds of node."
+            )
         edges = edges != 0
         pieces, count = csr_edges(edges.indptr, edges.indices), edges.nnz
         sizes.insert(0, edges.shape[0])
@@ -123,7 +134,7 @@ def read_arrays(
         size,
         pieces,
         None if x is None else in_chunks(x),
-        y.toarray() if y is not None and sparse.issparse(y) else y,
+        y,
         _read_masks(size, masks),
         edge_count=count,
     )
@@ -165,14 +176,47 @@ def read_npz(path: Path) -> GraphSource:
             return gnn_benchmark.read(path)
         if "format" in archive:
             return read_arrays(path)
-        found = {
-            part: next(filter(archive.__contains__, names), None)
-            for part, names in NPZ_NAMES.items()
-        }
-        if found["edges"] is None:
-            raise SignaError(
-                f"{path} holds {', '.join(archive)}, and no array named edge_index or edges."
-            )
-        parts = {part: archive[name] for part, name in found.items() if name}
-        masks = [archive.get(name, archive.get(f"{name}s")) for name in MASKS]
-    return read_arrays(**parts, masks=masks)
+        return _read_named(path, archive)
+
+
+def read_mat(path: Path) -> GraphSource:
+    from scipy.io import loadmat
+    from scipy.io.matlab import MatReadError
+
+    try:
+        with reading(path):
+            found = {name: value for name, value in loadmat(path).items() if name[0] != "_"}
+    except (MatReadError, NotImplementedError) as error:
+        raise SignaError(f"Cannot read {path}: {error}. In MATLAB, save it with -v7.") from error
+    for name, value in list(found.items()):
+        # SuiteSparse keeps its matrix in a struct, and MATLAB has no arrays of one dimension.
+        if value.dtype.names and value.size == 1:
+            found |= {field: value[field].item() for field in value.dtype.names}
+        elif not sparse.issparse(value) and value.shape[0] == 1:
+            found[name] = value[0]
+    pairs = [found[name] for name in found.keys() & {"edges", "edge_index"}]
+    if any(not sparse.issparse(edges) and edges.min(initial=1) > 0 for edges in pairs):
+        raise SignaError(f"{path} lists edges by numbers from 1. Save an adjacency matrix.")
+    return _read_named(path, found)
+
+
+def _read_named(path: Path, archive: Mapping[str, Any]) -> GraphSource:
+    spelled = {name.lower(): name for name in archive}
+    found = {
+        part: spelled[present[0]]
+        for part, names in NAMES.items()
+        if (present := [name for name in names if name in spelled])
+    }
+    if "edges" not in found:
+        raise SignaError(
+            f"{path} holds {listing(list(archive))}, and no array named edge_index or edges, or "
+            "an adjacency matrix named network, adj or A."
+        )
+    parts = {part: archive[name] for part, name in found.items()}
+    if found["edges"].lower() not in ("edge_index", "edges") and parts["edges"].ndim == 2:
+        parts["edges"] = sparse.csr_array(parts["edges"])
+    masks = [spelled.get(name) or spelled.get(f"{name}s") for name in MASKS]
+    source = read_arrays(**parts, masks=[name and archive[name] for name in masks])
+    if unread := [name for name in archive if name not in (*found.values(), *masks)]:
+        source.notes.append(f"Not read from {path}: {listing(unread)}.")
+    return source

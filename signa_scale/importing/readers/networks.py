@@ -1,14 +1,53 @@
-"""A networkx graph, as the edge table and the node table that say the same."""
+"""A networkx graph, or a file that networkx reads, as an edge table and a node table."""
 
 import numbers
+import re
 import sys
 from collections import Counter
+from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
+import networkx as nx
 import pyarrow as pa
 
 from signa_scale.errors import SignaError
+from signa_scale.importing.files import format_of, open_bytes
+from signa_scale.importing.readers.common import reading
+from signa_scale.importing.tables import names
 from signa_scale.store.ids import id_text
+
+
+def read_file(path: Path) -> Any:
+    readers = {".graphml": nx.read_graphml, ".gexf": nx.read_gexf, ".gml": _read_gml}
+    try:
+        with reading(path), open_bytes(path) as file:
+            graph = readers[format_of(path)](file)
+    except (nx.NetworkXException, ParseError) as error:
+        raise SignaError(f"{path} is damaged or not in the expected layout: {error}") from error
+    # These formats write every id as text, integers too.
+    if all(re.fullmatch(r"0|[1-9][0-9]{0,17}", str(node)) for node in graph):
+        graph = nx.relabel_nodes(graph, int)
+    defaults = graph.graph.get("node_default", {})
+    for _, record in graph.nodes(data=True):
+        record.update(defaults | record)
+        # GEXF calls a node's display name its label.
+        if format_of(path) == ".gexf":
+            record.pop("label", None)
+    return graph
+
+
+def _read_gml(file: Any) -> Any:
+    """Nodes go by their `label` if each has its own, as networkx writes them; otherwise by `id`."""
+    # Published files repeat edges without saying so, which networkx takes only in a multigraph.
+    text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", file.read().decode(), count=1)
+    graph = nx.parse_gml(text, label="id")
+    labels = nx.get_node_attributes(graph, "label")
+    if len(set(labels.values())) < len(graph):
+        return graph
+    for _, record in graph.nodes(data=True):
+        del record["label"]
+    return nx.relabel_nodes(graph, labels)
 
 
 def as_tables(graph: Any) -> tuple[Any, Any]:
@@ -21,10 +60,11 @@ def as_tables(graph: Any) -> tuple[Any, Any]:
     records = [record for _, record in graph.nodes(data=True)]
     attributes = dict.fromkeys(name for record in records for name in record)
     columns = {str(name): _column([record.get(name) for record in records]) for name in attributes}
-    id_name = "id"
-    while id_name in map(str.lower, columns):
-        id_name = f"node_{id_name}"
-    return edges, pa.table({id_name: ids} | columns)
+    # An attribute must not be taken for the ids.
+    columns = {
+        f"attribute {n}" if names.plain(n) in names.NODE_IDS else n: c for n, c in columns.items()
+    }
+    return edges, pa.table({"id": ids} | columns)
 
 
 def _ids(nodes: list[Any]) -> Any:

@@ -3,21 +3,35 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import pairwise
+from statistics import mode
 from typing import NamedTuple
 
 from signa_scale.errors import SignaError
-from signa_scale.importing.classes import MISSING
-from signa_scale.importing.options import TableOptions
+from signa_scale.importing.options import TableOptions, flag, question
 from signa_scale.importing.tables import names
+from signa_scale.importing.values import JOINER, MISSING, is_grouped, is_number, sort_of
 
+# Stands for `::`, because CSV readers split at one character.
+COLONS = "\x1f"
 # In order of preference: `1;1,5` is two cells. A space stands for any run of white space.
-DELIMITERS = "\t;|, "
-NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
-LEADING_COMMENT = re.compile(r"[#%]([\s#%]|$)")
+DELIMITERS = f"\t;|,{COLONS} "
+COMMENT = re.compile(r"\s*[#%]([\s#%]|$)|sep=.$")
+# What networkx writes after an edge's ends: {'weight': 0.5}.
+ATTRIBUTES = re.compile(r"\{'.*\}$", re.MULTILINE)
 MAX_TITLE_ROWS = 20
+
+IsNamed = Callable[[Sequence[str]], bool]
+
+
+class TextFile(NamedTuple):
+    name: str
+    role: str
+    options: TableOptions
+    # Whether the edges mention an id, which shows that a first row is no header.
+    is_node: Callable[[str], bool]
 
 
 class Row(NamedTuple):
@@ -32,103 +46,120 @@ class Dialect(NamedTuple):
     lines_before_data: int
     sample: list[list[str]]
     decimal: str
+    # Whether a row's cells after the first are one list, which is read as one cell.
+    is_folded: bool
+    # What a KONECT file's first line says: `bip` for two kinds of node, `sym` or `asym` for one.
+    declared: str | None
     # False once the whole file is known to have no white space in its cells.
     may_be_padded: bool = True
 
 
-def is_number(cell: str) -> bool:
-    return NUMBER.fullmatch(cell) is not None
-
-
-def _parse(text: str, delimiter: str) -> list[Row]:
-    """The rows that hold anything."""
-    if delimiter == " ":
-        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
-    reader, rows, line = (
-        csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True),
-        [],
-        1,
-    )
-    try:
-        for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                rows.append(Row(line, cells))
-            line = reader.line_num + 1
-    except csv.Error:
-        pass  # An over-long cell ends the sample; the real reader reports it if it is a fault.
-    return rows
-
-
-def _usual_width(rows: Sequence[Row]) -> tuple[int, int]:
-    """The commonest cell count above one, and how many rows have it."""
-    widths = Counter(len(row.cells) for row in reversed(rows) if len(row.cells) > 1)
-    return (widths.most_common(1) or [(1, 0)])[0]
-
-
-def _choose_delimiter(text: str) -> str:
-    body = "\n".join(line for line in text.split("\n")[:200] if not LEADING_COMMENT.match(line))
-    support = {mark: _usual_width(_parse(body, mark))[1] for mark in DELIMITERS}
-    num_rows = len(_parse(body, ","))
-    if 2 * max(support[mark] for mark in ";|,") > num_rows:
-        del support[" "]
-    best = max(support, key=support.__getitem__)
-    return best if 2 * support[best] >= num_rows > 0 else ","
-
-
-def sniff(text: str, name: str, is_edges: bool, options: TableOptions) -> Dialect:
-    delimiter = options.delimiter or _choose_delimiter(text)
-    lines = text.split("\n")
-    rows = _parse(text, delimiter)
-    width = _usual_width(rows)[0] if 2 * _usual_width(rows)[1] >= len(rows) else 1
+def sniff(text: str, file: TextFile) -> Dialect:
+    name, role, options, _ = file
+    if text.startswith("%%MatrixMarket"):
+        raise SignaError(f"{name} is a Matrix Market file. Give it a name that ends in .mtx.")
     given = {names.plain(c) for c in (options.source, options.id) if c and not c.isdigit()}
-    usual = names.names_edge_ends if is_edges else names.names_node_id
+    usual = names.names_edge_ends if role == "edges" else names.names_node_id
 
     def is_named(cells: Sequence[str]) -> bool:
         return usual(cells) or any(names.plain(cell) in given for cell in cells)
 
-    rows = _skip_comments(rows, lines, width, is_named)
+    text = ATTRIBUTES.sub("{}", text) if role == "edges" else text
+    lines = text.split("\n")
+    delimiter = (options.delimiter or _delimiter(lines)).replace("::", COLONS)
+    rows = _skip_comments(parse(text, delimiter, options.quotes), lines, is_named)
     if not rows:
         raise SignaError(f"{name} is empty.")
-    rows = _skip_title(rows, name, is_named)
-    first, *rest = rows
-    has_header = _has_header(
-        first.cells, [row.cells for row in rest], is_named, options.header, is_edges
-    )
+    is_ragged = len({len(row.cells) for row in rows}) > 1
+    is_lists = role == "edges" and options.layout == "lists"
+    first, *rest = rows if is_lists else _skip_title(rows, name, is_named)
+    has_header = _has_header(first.cells, [row.cells for row in rest], is_named, file)
     if has_header is None:
-        raise SignaError(
-            f"Cannot tell whether line {first.line} of {name} ({lines[first.line - 1][:60]}) is a "
-            "header. Pass --header or --no-header."
-        )
+        raise header_question(f"line {first.line} of {name} ({lines[first.line - 1][:60]})")
+    data = [row.cells for row in (rest if has_header else [first, *rest])]
     columns = first.cells if has_header else [str(n + 1) for n in range(len(first.cells))]
-    data = rest if has_header else rows
-    sample = [row.cells for row in data if len(row.cells) == len(columns)]
+    is_folded = is_lists and (is_ragged or not has_header)
+    is_folded |= role == "labels" and not has_header and (is_ragged or bool(options.multilabel))
+    if is_folded:
+        columns, data = [*columns, "2"][:2], list(map(fold, data))
+    sample = [(cells + [""] * len(columns))[: len(columns)] for cells in data]
     before = (rest[0].line - 1 if rest else len(lines)) if has_header else first.line - 1
-    decimal = options.decimal or ("." if is_edges else _decimal_mark(sample, delimiter, name))
-    return Dialect(delimiter, columns, has_header, before, sample, decimal)
+    decimal = "." if role == "edges" else _decimal_mark(sample, delimiter, file)
+    declared = re.match(r"%\s*(bip|a?sym)\b", text)
+    return Dialect(
+        delimiter, columns, has_header, before, sample, decimal, is_folded, declared and declared[1]
+    )
 
 
-def _skip_comments(
-    rows: list[Row], lines: list[str], width: int, is_named: Callable[[Sequence[str]], bool]
-) -> list[Row]:
+def header_question(row: str) -> SignaError:
+    return SignaError(f"Cannot tell whether {row} is a header. Pass --header or --no-header.")
+
+
+def fold(cells: list[str]) -> list[str]:
+    return [cells[0].removesuffix(":"), JOINER.join(filter(None, cells[1:]))]
+
+
+def parse(text: str, delimiter: str, quotes: bool | None) -> list[Row]:
+    """The rows that hold anything."""
+    if delimiter == " ":
+        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+    reader = csv.reader(
+        io.StringIO(text.replace("::", COLONS) if delimiter == COLONS else text),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL,
+    )
+    rows, line = [], 1
+    # An over-long cell ends the sample; the real reader reports it if it is a fault.
+    with suppress(csv.Error):
+        for cells in reader:
+            if any(cells := [cell.strip() for cell in cells]):
+                rows.append(Row(line, cells))
+            line = reader.line_num + 1
+    return rows
+
+
+def _delimiter(lines: list[str]) -> str:
+    # The sniffer counts characters, so it is shown no quoted text and no runs of spaces.
+    shown = [
+        re.sub(" +", " ", re.sub(r""""[^"]*"|["']""", "x", line.strip(" "))).replace("::", COLONS)
+        for line in lines[:100]
+        if line.strip() and not COMMENT.match(line)
+    ]
+    is_lone_name = bool(shown) and names.plain(shown[0]) in {*names.NODE_IDS, "name"}
+    marks = [m for m in DELIMITERS if 2 * sum(m in line for line in shown) >= len(shown) > 0]
+    if not marks or (is_lone_name and marks == [" "]):
+        return ","
+    sniffer = csv.Sniffer()
+    sniffer.preferred = marks
+    try:
+        return sniffer.sniff("\n".join(shown), "".join(marks)).delimiter
+    except csv.Error:
+        # No mark gives rows of one length. The reader will name the first row that differs.
+        return marks[0]
+
+
+def _skip_comments(rows: list[Row], lines: list[str], is_named: IsNamed) -> list[Row]:
     """Drop the comments above the data, keeping a last one that names the columns."""
     for place, row in enumerate(rows):
         line = lines[row.line - 1].lstrip()
-        if not LEADING_COMMENT.match(line) and not (line[0] in "#%" and len(row.cells) != width):
-            if place and not is_named(row.cells):
-                above = rows[place - 1]
-                cells = [above.cells[0].lstrip("#% "), *above.cells[1:]]
-                cells = cells if cells[0] else cells[1:]
-                if len(cells) == len(row.cells) and is_named(cells):
-                    return [Row(above.line, cells), *rows[place:]]
-            return rows[place:]
+        if COMMENT.match(line) or (line[0] in "#%" and len(row.cells) != len(rows[-1].cells)):
+            continue
+        if place and not is_named(row.cells):
+            above = rows[place - 1]
+            cells = [above.cells[0].lstrip("#% "), *above.cells[1:]]
+            cells = cells if cells[0] else cells[1:]
+            if len(cells) == len(row.cells) and is_named(cells):
+                return [Row(above.line, cells), *rows[place:]]
+        return rows[place:]
     return []
 
 
-def _skip_title(rows: list[Row], name: str, is_named: Callable[[Sequence[str]], bool]) -> list[Row]:
+def _skip_title(rows: list[Row], name: str, is_named: IsNamed) -> list[Row]:
     """Rows of one cell are a title if a recognised header follows them."""
-    width, support = _usual_width(rows)
+    width = mode(len(row.cells) for row in reversed(rows))
     filled = [sum(map(bool, row.cells)) for row in rows[:MAX_TITLE_ROWS]]
-    if support == 0 or (is_named(rows[0].cells) and filled[0] > 1):
+    if width == 1 or (is_named(rows[0].cells) and filled[0] > 1):
         return rows
     for place, row in enumerate(rows[1:MAX_TITLE_ROWS], 1):
         if filled[place] > 1 and is_named(row.cells) and not any(map(is_number, row.cells[:2])):
@@ -138,7 +169,7 @@ def _skip_title(rows: list[Row], name: str, is_named: Callable[[Sequence[str]], 
                 f"Line {row.line} of {name} looks like the header, but there are rows above it. "
                 "Delete them, or put the header first."
             )
-    if filled[0] < 2 and not is_number(rows[0].cells[0]) and 2 * support >= len(rows):
+    if filled[0] < 2 and rows[0].cells[0] and not is_number(rows[0].cells[0]):
         raise SignaError(
             f"Line {rows[0].line} of {name} ({rows[0].cells[0][:40]}) looks like a title, or "
             "like a row with cells missing. Delete or complete it."
@@ -147,62 +178,69 @@ def _skip_title(rows: list[Row], name: str, is_named: Callable[[Sequence[str]], 
 
 
 def _has_header(
-    first: list[str],
-    rest: list[list[str]],
-    is_named: Callable[[Sequence[str]], bool],
-    told: bool | None,
-    is_edges: bool,
+    first: list[str], rest: list[list[str]], is_named: IsNamed, file: TextFile
 ) -> bool | None:
+    told, is_edges = file.options.header, file.role == "edges"
     # The flag covers all files, so a node table, whose header is usually plain, takes it last.
     if is_edges and told is not None:
         return told
     if is_named(first) or (len(first) > 1 and not first[0]):
         return True
+    if is_edges and file.options.layout == "lists" and len(first) != 2:
+        return False
     if any(map(is_number, first)):
         return told if _may_be_numbered_header(first, rest, is_edges) else False
-    below = [[row[i] for row in rest if len(row) == len(first)] for i in range(len(first))]
-    known = [[cell for cell in cells if cell not in MISSING] for cells in below]
-    if any(
-        cells and all(map(is_number, cells)) and top not in MISSING
-        for top, cells in zip(first, known, strict=True)
-    ):
+    below = [[row[i] for row in rest if len(row) > i] for i in range(len(first))]
+    are_numbers = (sort_of(cells) in ("whole", "fraction") for cells in below)
+    if any(numbers and top not in MISSING for top, numbers in zip(first, are_numbers, strict=True)):
         return True
+    if file.is_node(first[0]):
+        return False
     if told is not None:
         return told
-    seen = {cell for cells in below for cell in cells}
+    seen = {cell for row in rest for cell in row}
     # Ids that differ only in their digits, as `u17` and `u4` do, are of one family.
     families = {re.sub(r"\d+", "0", cell) for cell in seen}
     if any(cell in seen for cell in first) or re.sub(r"\d+", "0", first[0]) in families:
         return False
     is_numbered = bool(names.edge_ends(first)) and len(names.words(first[0])) > 1
-    return True if is_numbered or any(names.plain(cell) in names.LABELS for cell in first) else None
+    return is_numbered or any(names.plain(c) in {*names.LABELS, "name"} for c in first) or None
 
 
 def _may_be_numbered_header(first: list[str], rest: list[list[str]], is_edges: bool) -> bool:
-    """`name,2019,2020`, or the `0,1` that pandas writes above ids that are not numbers."""
+    """`name,2019,2020`, or the `0,1,2` that pandas writes above columns without names."""
     ids_are_numbers = all(is_number(row[0]) for row in rest)
-    if is_number(first[0]):
-        return not ids_are_numbers and first == [str(n) for n in range(len(first))]
+    if first == [str(n) for n in range(len(first))]:
+        is_table = all(len(row) == len(first) for row in rest)
+        return not ids_are_numbers or (is_table and len(first) > (3 if is_edges else 2))
     years = [int(cell) for cell in first[1:] if cell.isdecimal()]
     counts_up = len(years) == len(first) - 1 > 1 and all(b == a + 1 for a, b in pairwise(years))
-    return not is_edges and bool(rest) and (ids_are_numbers or counts_up)
+    is_word_above = bool(rest) and not is_number(first[0])
+    return is_word_above and not is_edges and (ids_are_numbers or counts_up)
 
 
-def _decimal_mark(sample: list[list[str]], delimiter: str, name: str) -> str:
-    """A comma, if a column of numbers has one. `1,234` could be a thousand, except beside `;`."""
-    numeric = (
-        cells
-        for cells in zip(*sample, strict=True)
-        if all(c in MISSING or is_number(c) for c in cells)
-    )
-    with_comma = [cell for cells in numeric for cell in cells if "," in cell]
-    if not with_comma or delimiter == ",":
-        return "."
-    if delimiter != ";" and all(
-        re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in with_comma
-    ):
-        raise SignaError(
-            f"In {name}, {with_comma[0]} could have a decimal comma or a thousands separator. "
-            "Pass --decimal , or save the numbers without separators."
-        )
-    return ","
+def _decimal_mark(sample: list[list[str]], delimiter: str, file: TextFile) -> str:
+    """A comma, if a column of numbers has one. `1,200` and `1.200` could also be thousands."""
+    if file.options.decimal or file.options.thousands in (".", ","):
+        return file.options.decimal or ("," if file.options.thousands == "." else ".")
+    columns = [c for c in zip(*sample, strict=True) if sort_of(c) in ("whole", "fraction")]
+    for mark in "." if delimiter == "," else ",.":
+        marked = [cell for cells in columns for cell in cells if mark in cell]
+        if marked and all(is_grouped(cell, mark) for cell in marked):
+            # A program that writes 950 without decimals would write 1.2, not 1.200.
+            has_kept_zeros = any(
+                any(map(str.isdecimal, cells)) and any(mark in c and c[-1] == "0" for c in cells)
+                for cells in columns
+            )
+            if has_kept_zeros or mark != ("," if delimiter == ";" else "."):
+                raise question(
+                    f"In {file.name}, {marked[0]} could have a decimal mark or a thousands "
+                    "separator.",
+                    {
+                        flag("decimal", mark): "if it has decimals",
+                        flag("thousands", mark): f"if it is {marked[0].replace(mark, '')}",
+                    },
+                )
+        if marked:
+            return mark
+    return "."

@@ -1,23 +1,24 @@
 """Choosing the feature columns of all the node tables, and joining them into one matrix."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from signa_scale.disk.chunks import Array, row_chunks
+from signa_scale.disk.chunks import CHUNK_VALUES, Array, row_chunks
 from signa_scale.errors import SignaError
 from signa_scale.importing.tables.columns import MAX_FEATURES, Dropped, classify, too_wide
 from signa_scale.importing.tables.keys import Key
+from signa_scale.importing.tables.leaks import gives_away, numbers_the_rows
 from signa_scale.importing.tables.long import LongFeatures
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.roles import Place, Roles
-from signa_scale.importing.tables.table import Table
 from signa_scale.importing.tables.wide import WideFeatures
 from signa_scale.store.schema import Column, Schema
 
-USES = {"number": "numbers", "vector": "vectors", "category": "categories"}
+USES = {"number": "numbers", "vector": "vectors", "category": "categories", "members": "sets"}
+MAX_SCREENED_NODES = 20_000
 
 
 def choose_columns(
@@ -26,18 +27,19 @@ def choose_columns(
     """The feature columns, and what became of every column."""
     chosen, uses, taken = {}, roles.reserved(), set()
     for key in keys:
-        for place in (
-            Place(key.table, n) for n in range(len(key.table.columns)) if n != key.column
-        ):
-            is_named = place in roles.chosen or place in roles.categorical
-            if place in uses:
-                continue
-            if place in roles.excluded or (roles.chosen and not is_named):
-                outcome: Column | Dropped = Dropped("not chosen")
-            elif key.table.role == "labels" and not is_named:
-                outcome = Dropped("in the label file")
-            else:
-                outcome = classify(*place, is_named, place in roles.categorical)
+        table, places = key.table, [p for p in roles.places if p.table is key.table]
+        for place in set(places) - uses.keys() - roles.named:
+            if place in roles.excluded or roles.only_named:
+                uses[place] = "dropped: not chosen"
+            elif table.role == "labels":
+                uses[place] = "dropped: in the label file"
+        named, categorical = (
+            {place.column for place in group if place.table is table}
+            for group in (roles.named, roles.categorical)
+        )
+        left = [place.column for place in places if place not in uses]
+        for column, outcome in classify(table, left, named, categorical).items():
+            place = Place(table, column)
             if isinstance(outcome, Dropped):
                 uses[place] = f"dropped: {outcome.reason}"
                 continue
@@ -80,10 +82,8 @@ def _read_long(
             f"The model was trained with {len(known)} file(s) of feature ids, "
             f"and the new graph has {len(keys)}."
         )
-    return [
-        LongFeatures(key, numbering, known[n] if like else None, f"feature ids {n + 1}")
-        for n, key in enumerate(keys)
-    ]
+    columns = known or [Column(name=f"feature ids {n + 1}", kind="ids") for n in range(len(keys))]
+    return [LongFeatures(key, numbering, c) for key, c in zip(keys, columns, strict=True)]
 
 
 class FeatureMatrix:
@@ -93,7 +93,7 @@ class FeatureMatrix:
         self,
         chosen: dict[Place, Column],
         long_keys: Sequence[Key],
-        nodes_of: dict[Table, Array],
+        nodes_of: dict[Key, Array],
         numbering: Numbering,
         trains: Array | None,
         like: Schema | None,
@@ -101,32 +101,65 @@ class FeatureMatrix:
         self._num_nodes = numbering.num_nodes
         if (width := sum(column.width for column in chosen.values())) > MAX_FEATURES:
             raise too_wide("The set of columns", width)
-        wide = {}
-        for table, nodes in nodes_of.items():
-            if columns := {p.column: column for p, column in chosen.items() if p.table is table}:
-                wide[table] = WideFeatures(table, columns, nodes, self._num_nodes)
-                wide[table].measure(trains, keep_means=like is not None)
-        long = _read_long(long_keys, numbering, like)
-        self._parts: list[WideFeatures | LongFeatures] = [*wide.values(), *long]
-        # Columns are read table by table, which need not be the order they were chosen in.
-        as_read = (place for table in wide for place in chosen if place.table is table)
-        position = {place: n for n, place in enumerate(as_read)}
-        self._order = [
-            *map(position.__getitem__, chosen),
-            *range(len(chosen), len(chosen) + len(long)),
-        ]
-        columns_read = [column for part in self._parts for column in part.columns]
-        self.columns = [columns_read[n] for n in self._order]
-        self.width = sum(column.width for column in self.columns)
-        self.nodes_with_ids = [part.num_nodes for part in long]
-        self.num_unseen = sum(part.num_unseen for part in self._parts)
+        # For each column, the part that read it and its place among that part's columns.
+        found: dict[Place, tuple[WideFeatures | LongFeatures, int]] = {}
+        self._wide: dict[WideFeatures, list[Place]] = {}
+        for key, nodes in nodes_of.items():
+            own = {place: column for place, column in chosen.items() if place.table is key.table}
+            for place in [place for place in own if own[place].kind == "members"]:
+                found[place] = LongFeatures(key, numbering, own.pop(place), place.column), 0
+            if own:
+                columns = {place.column: column for place, column in own.items()}
+                wide = WideFeatures(key.table, columns, nodes, self._num_nodes)
+                wide.measure(trains, keep_means=like is not None)
+                found |= {place: (wide, n) for n, place in enumerate(own)}
+                self._wide[wide] = list(own)
+        self._chosen = {place: found[place] for place in chosen}
+        self.long = _read_long(long_keys, numbering, like)
+
+    def screen(self, labels: Array | None, spared: Collection[Place]) -> dict[Place, str]:
+        """Drop the columns that number the rows or give the label away, and say which they are."""
+        nodes = np.arange(self._num_nodes) if labels is None else np.flatnonzero(labels >= 0)
+        dropped = {}
+        for wide, places in self._wide.items():
+            count = min(len(nodes), MAX_SCREENED_NODES, 8 * CHUNK_VALUES // wide.num_slots + 1)
+            some = np.sort(np.random.default_rng(0).choice(nodes, count, replace=False))
+            for n, values in wide.single_values(some):
+                if places[n] in spared:
+                    continue
+                known = values[~np.isnan(values)]
+                is_whole = wide.columns[n].kind == "number" and (known % 1 == 0).all()
+                may_count = is_whole and len(np.unique(known)) == len(known)
+                if may_count and numbers_the_rows(wide.whole_column(n)):
+                    dropped[places[n]] = "dropped: id-like"
+                elif labels is not None and gives_away(values, labels[some]):
+                    dropped[places[n]] = "dropped: gives the label away (--include keeps it)"
+        self._chosen = {place: at for place, at in self._chosen.items() if place not in dropped}
+        return dropped
+
+    @property
+    def _sources(self) -> list[tuple[WideFeatures | LongFeatures, int]]:
+        return [*self._chosen.values(), *((part, 0) for part in self.long)]
+
+    @property
+    def columns(self) -> list[Column]:
+        return [part.columns[n] for part, n in self._sources]
+
+    @property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns)
+
+    @property
+    def num_unseen(self) -> int:
+        return sum(part.num_unseen for part in dict(self._sources))
 
     def chunks(self) -> Iterator[Any]:
+        sources, width = self._sources, self.width
         dense_width = sum(len(column.means) for column in self.columns)
-        for rows in row_chunks(self._num_nodes, min(self.width, dense_width + 256)):
-            blocks = [block for part in self._parts for block in part.blocks(rows)]
-            blocks = [blocks[n] for n in self._order]
-            if dense_width == self.width:
+        for rows in row_chunks(self._num_nodes, min(width, dense_width + len(sources) + 256)):
+            by_part = {part: list(part.blocks(rows)) for part in dict(sources)}
+            blocks = [by_part[part][n] for part, n in sources]
+            if dense_width == width:
                 yield np.concatenate(blocks, axis=1)
             else:
                 yield sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")

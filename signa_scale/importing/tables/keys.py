@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from signa_scale.errors import SignaError
-from signa_scale.importing.options import TableOptions
+from signa_scale.importing.options import ROW_NUMBER, TableOptions, flag, question
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.table import FLOATS, INTEGERS, Table
+from signa_scale.importing.values import sort_of
 
 WRITTEN_FLOAT = r"-?\d+\.0+|-?\d(\.\d+)?e\+\d+"
+NO_COLUMN = -1
 TOTALS = ("Total", "TOTAL", "Totals", "Grand Total", "Sum")
 
 
@@ -25,14 +27,32 @@ class Key(NamedTuple):
     def of(cls, table: Table, column: int, side: int = 0) -> "Key":
         return cls(table, column, _as_text(table, column), side)
 
+    @classmethod
+    def by_row(cls, table: Table) -> "Key":
+        """For a table without ids, whose row i belongs to the id i."""
+        numbered = f"SELECT *, row_number() OVER () - 1 AS row_id FROM {table.view}"
+        table.view = table.database.new_name()
+        table.rows(f"CREATE VIEW {table.view} AS {numbered}")
+        return cls(table, NO_COLUMN, "row_id::VARCHAR")
+
     @property
     def name(self) -> str:
-        return self.table.columns[self.column]
+        return ROW_NUMBER if self.column == NO_COLUMN else self.table.columns[self.column]
+
+    def mentions(self, node_id: str) -> bool:
+        query = f"SELECT 1 FROM {self.table.view} WHERE {self.sql} = ? LIMIT 1"
+        return bool(self.table.rows(query, node_id))
+
+    def count_shared(self, others: Sequence["Key"]) -> int:
+        """How many rows have an id that one of `others` has too."""
+        ids = " UNION ALL ".join(f"SELECT {key.sql} FROM {key.table.view}" for key in others)
+        query = f"SELECT count(*) FROM {self.table.view} WHERE {self.sql} IN ({ids})"
+        return int(self.table.rows(query)[0][0])
 
     @property
     def is_typed_text(self) -> bool:
-        kind = self.table.types[self.column]
-        return self.table.dialect is None and not (INTEGERS.match(kind) or FLOATS.match(kind))
+        kind = "BIGINT" if self.column == NO_COLUMN else self.table.types[self.column]
+        return self.table.has_users_types and not (INTEGERS.match(kind) or FLOATS.match(kind))
 
     def refuse_total(self) -> None:
         """A spreadsheet's last row, with `Total` for an id and gaps between its sums."""
@@ -63,7 +83,8 @@ def _as_text(table: Table, column: int) -> str:
         return _whole_number(table, column, cell, 24 if kind == "FLOAT" else 53)
     if FLOATS.match(kind):
         return rf"regexp_replace({cell}::VARCHAR, '\.0+$', '')"
-    return f"{cell}::VARCHAR"
+    # Text files have their accents composed as they are copied.
+    return f"{cell}::VARCHAR" if INTEGERS.match(kind) else f"nfc_normalize({cell}::VARCHAR)"
 
 
 def _holds_written_floats(table: Table, column: int, cell: str) -> bool:
@@ -89,58 +110,16 @@ def _whole_number(table: Table, column: int, number: str, bits: int) -> str:
     return f"{number}::BIGINT::VARCHAR"
 
 
-def edge_keys(table: Table, options: TableOptions) -> tuple[Key, Key]:
-    if len(table.columns) < 2:
-        raise SignaError(f"{table.name} has one column, and an edge needs two. Try --delimiter.")
-    usual = names.edge_ends(table.columns)
-    if options.source or options.target:
-        if not (options.source and options.target):
-            raise SignaError("Give both --source and --target.")
-        ends = table.require(options.source), table.require(options.target)
-    else:
-        ends = _usual_ends(table, usual)
-    if ends[0] == ends[1]:
-        raise SignaError("--source and --target must be different columns.")
-    kinds = [names.kind_of(table.columns[column]) for column in ends]
-    is_pair = bool(names.edge_ends([table.columns[column] for column in sorted(ends)]))
-    is_named = table.dialect is None or table.dialect.has_header
-    if (
-        options.bipartite is None
-        and is_named
-        and not is_pair
-        and all(kinds)
-        and kinds[0] != kinds[1]
-    ):
-        raise SignaError(
-            f"In {table.name}, {table.columns[ends[0]]} and {table.columns[ends[1]]} seem to name "
-            "different kinds of node. "
-            "Pass --bipartite if an id in one is not the same node as that id in the other, or "
-            "--no-bipartite if it is."
-        )
-    return Key.of(table, ends[0]), Key.of(table, ends[1], int(bool(options.bipartite)))
-
-
-def _usual_ends(table: Table, usual: list[tuple[int, int]]) -> tuple[int, int]:
-    if len(usual) == 1:
-        return usual[0]
-    every = range(len(table.columns))
-    ids = [
-        n for n in every if names.is_id_like(table.columns[n]) and names.kind_of(table.columns[n])
-    ]
-    for candidates in (list(every), ids):
-        if len(candidates) == 2 and not usual:
-            return candidates[0], candidates[1]
-    choices = sorted({column for pair in usual for column in pair}) or list(every)
-    raise SignaError(
-        f"Which columns of {table.name} are an edge's ends? The candidates are "
-        f"{table.listing(choices)}. Name two with --source and --target."
-    )
-
-
-def node_key(table: Table, edge_ends: Sequence[str], options: TableOptions) -> Key:
+def node_key(
+    table: Table, edge_ends: Sequence[str], ends: Sequence[Key], options: TableOptions
+) -> Key:
+    """`edge_ends` names the edges' ends, and `ends` are their columns, if there are edges."""
     if options.bipartite:
         return _one_side(table, edge_ends)
-    if options.id and (table.find(options.id) is not None or not table.named(names.NODE_IDS)):
+    has_usual_id = bool(table.named(names.NODE_IDS))
+    if options.id == ROW_NUMBER and not has_usual_id:
+        return Key.by_row(table)
+    if options.id and (table.find(options.id) is not None or not has_usual_id):
         return Key.of(table, table.require(options.id))
     kinds = {names.kind_of(end)[:1] for end in edge_ends}
     every = range(len(table.columns))
@@ -153,11 +132,44 @@ def node_key(table: Table, edge_ends: Sequence[str], options: TableOptions) -> K
     index = [] if named_ids or table.types[0] == "VARCHAR" else table.named({"index level 0"})
     candidates = table.named(names.NODE_IDS) or like_edges or index or first
     if len(candidates) > 1:
-        raise SignaError(
+        raise question(
             f"Which column of {table.name} holds the node ids? The candidates are "
-            f"{table.listing(candidates)}. Name one with --id."
+            f"{table.listing(candidates)}.",
+            {flag("id", table.spelled(n)): "" for n in candidates[:3]},
         )
+    if candidates == [0] and 0 not in id_like and not has_usual_id and _lacks_ids(table, ends):
+        _check_row_numbers(table, ends)
+        return Key.by_row(table)
     return Key.of(table, candidates[0])
+
+
+def _lacks_ids(table: Table, ends: Sequence[Key]) -> bool:
+    """Whether the first column holds values like the others, and no ids."""
+    first = table.sample(0)
+    if table.role == "labels":
+        return len(table.columns) == 1
+    if sort_of(first) == "fraction":
+        return bool(ends) and not any(end.mentions(first[0]) for end in ends)
+    is_matrix = table.role == "features" and not table.has_names and sort_of(first) == "whole"
+    return is_matrix and len(set(first)) < len(first)
+
+
+def _check_row_numbers(table: Table, ends: Sequence[Key]) -> None:
+    """Row i is taken for the id i only if the edges run from 0 to the last row."""
+    spans = [
+        end.table.rows(
+            f"SELECT min(n), max(n) FROM (SELECT TRY_CAST({end.sql} AS BIGINT) AS n "
+            f"FROM {end.table.view})"
+        )[0]
+        for end in ends
+    ]
+    limits = [limit for span in spans for limit in span if limit is not None]
+    if (min(limits, default=None), max(limits, default=None)) != (0, table.num_rows - 1):
+        raise SignaError(
+            f"{table.name} seems to have no id column, and the ids in the edges are not the "
+            f"numbers of its {table.num_rows:,} rows. Add or name an id column, or pass "
+            f"--id {ROW_NUMBER} if its first row is the id 0, its second the id 1, and so on."
+        )
 
 
 def _one_side(table: Table, edge_ends: Sequence[str]) -> Key:

@@ -1,14 +1,15 @@
 """The names that people give their columns."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 NODE_IDS = {"id", "node", "node id", "nodeid", "vertex", "vertex id", "nid"}
 LABELS = {"label", "labels", "class", "target", "y", "node label"}
 SPLITS = {"split", "splits"}
-# Names that mean a split only when the values say so too.
-MAYBE_SPLITS = {"set", "subset", "partition", "role", "fold", "stage"}
 MASKS = ({"train mask", "is train"}, {"val mask", "valid mask", "is val"}, {"test mask", "is test"})
+# Names that mean a part of the split only beside each other, and above 0s and 1s.
+PARTS = ({"train", "training"}, {"val", "valid", "validation", "dev"}, {"test", "testing"})
 GRAPH_IDS = {"graph", "graph id"}
 FEATURE_IDS = {"feature", "feature id", "feat", "feat id", "feature name"}
 FEATURE_VALUES = {"value", "val", "weight", "count", "feature value"}
@@ -20,7 +21,11 @@ ENDS = [
     *(("follower", "followed"), ("sender", "receiver"), ("sender", "recipient")),
     *(("parent", "child"), ("1", "2"), ("0", "1"), ("a", "b"), ("s", "d"), ("s", "t")),
     *(("u", "v"), ("i", "j"), ("row", "col"), ("left", "right")),
+    *(("subject", "object"), ("source", "sink")),
 ]
+SPAN_WORDS = {"start", "end", "from", "to"}
+TIMES = {"date", "time", "timestamp", "datetime", "ts", "year", "at"}
+MAX_END_COLUMNS = 100
 FILLERS = {"id", "ids", "node", "vertex", "idx", "index"}
 # Alone in a cell, these are more likely node ids than column names.
 IDS_WHEN_BARE = {"0", "1", "2", "a", "b", "parent", "child", "left", "right"}
@@ -28,7 +33,7 @@ IDS_WHEN_BARE = {"0", "1", "2", "a", "b", "parent", "child", "left", "right"}
 
 def words(name: str) -> list[str]:
     """`FromNodeId`, `from_node_id` and `From node ID` are the same three words."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
     return re.findall(r"\d+|[^\W\d_]+", spaced.lower())
 
 
@@ -51,7 +56,7 @@ def edge_ends(names: Sequence[str]) -> list[tuple[int, int]]:
 
     Numbered or lettered names count only if nothing clearer is there.
     """
-    kinds = [kind_of(name) for name in names[:100]]
+    kinds = [kind_of(name) for name in names[:MAX_END_COLUMNS]]
     clear: list[tuple[int, int]] = []
     vague: list[tuple[int, int]] = []
     for first, second in ENDS:

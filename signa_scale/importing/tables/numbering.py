@@ -8,8 +8,8 @@ import numpy as np
 
 from signa_scale.disk.chunks import Array
 from signa_scale.errors import SignaError
+from signa_scale.importing.tables.database import Database
 from signa_scale.importing.tables.keys import Key
-from signa_scale.importing.tables.table import Database
 
 UNKNOWN = -1
 
@@ -144,18 +144,19 @@ class Numbering:
         self.account_for_unknown(unknown, ends)
 
     def of_rows(self, key: Key) -> Array:
-        """The node of each row of a table that has one row for each node; UNKNOWN if dropped."""
+        """The node of each row of a table; UNKNOWN if dropped."""
         table = key.table
-        numbered = f"(SELECT row_number() OVER () AS place, c{key.column} FROM {table.view})"
+        numbered = f"(SELECT row_number() OVER () AS place, * FROM {table.view})"
         batches = table.batches(f"{self.query([key], source=numbered)} ORDER BY place")
         nodes = np.concatenate([np.empty(0, np.int32), *(batch[0].to_numpy() for batch in batches)])
         self.account_for_unknown(int((nodes == UNKNOWN).sum()), [key])
-        counts = np.bincount(nodes[nodes != UNKNOWN], minlength=1)
-        if counts.max() > 1:
-            node = int(counts.argmax())
-            second = table.locate(int(np.flatnonzero(nodes == node)[1]))
-            raise SignaError(
-                f"{second} repeats the id {self.id_of(node)!r} in column {key.name}. Keep one row "
-                "for each node, or name the right id column with --id."
-            )
         return nodes
+
+    def first_repeat(self, key: Key, nodes: Array) -> str | None:
+        """Where a table names a node for the second time."""
+        counts = np.bincount(nodes[nodes != UNKNOWN], minlength=1)
+        if counts.max() <= 1:
+            return None
+        node = int(counts.argmax())
+        second = key.table.locate(int(np.flatnonzero(nodes == node)[1]))
+        return f"{second} repeats the id {self.id_of(node)!r} in column {key.name}."

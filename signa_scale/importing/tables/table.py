@@ -3,215 +3,76 @@
 Views name their columns c0, c1, ..., so no text of the user's is ever part of a query.
 """
 
-import csv
-import glob
-import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
-from signa_scale.disk.chunks import CHUNK_VALUES
 from signa_scale.errors import SignaError, listing, suggestion
-from signa_scale.importing.classes import MISSING
-from signa_scale.importing.options import TableOptions
+from signa_scale.importing.options import flag
 from signa_scale.importing.tables import names
+from signa_scale.importing.tables.database import Database
 from signa_scale.importing.tables.dialect import Dialect
-from signa_scale.importing.tables.text import MAX_LINE, write_plain_copy
-from signa_scale.runtime.interrupts import raise_if_interrupted
+from signa_scale.importing.values import JOINER, MISSING, grouped_number
 
-MAX_COLUMNS = 10_000
 SAMPLE_ROWS = 1000
+MAX_COUNTED = 100_000
 INTEGERS = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER")
 FLOATS = re.compile(r"FLOAT|DOUBLE|DECIMAL\(.*\)")
 
 
-class Database:
-    """A connection that spills to `scratch` and never reaches for the network."""
-
-    def __init__(self, scratch: Path) -> None:
-        settings: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "memory_limit": "1GB",
-            "temp_directory": str(scratch / "duckdb"),
-        }
-        self.connection: Any = duckdb.connect(config=settings)
-        # Threads are capped because each needs buffers of its own within the memory limit.
-        threads = min(8, self.rows("SELECT current_setting('threads')")[0][0])
-        self.connection.execute(
-            f"SET threads = {threads}; SET enable_progress_bar = false; "
-            "SET streaming_buffer_size = '16MB'; "
-            # The edges must stream past the node numbers, whatever the planner guesses of sizes.
-            "SET disabled_optimizers = 'join_order,build_side_probe_side'"
-        )
-        self.scratch, self._counter = scratch, itertools.count()
-
-    def close(self) -> None:
-        # After Ctrl-C, DuckDB's threads go on with the query, and closing would wait for them.
-        self.connection.interrupt()
-        self.connection.close()
-
-    def new_name(self) -> str:
-        return f"t{next(self._counter)}"
-
-    def rows(self, query: str, *parameters: Any) -> list[Any]:
-        return list(self._stoppable(lambda: self.connection.execute(query, parameters).fetchall()))
-
-    def batches(self, query: str, width: int = 8) -> Iterator[Any]:
-        """Arrow batches of the result. No other query may run until the last has been read."""
-        size = max(1, CHUNK_VALUES // width)
-        with self._stoppable(lambda: self.connection.sql(query).to_arrow_reader(size)) as reader:
-            for batch in reader:
-                raise_if_interrupted()
-                yield batch
-        raise_if_interrupted()
-
-    def _stoppable(self, query: Callable[[], Any]) -> Any:
-        """Run `query` on another thread. On this one, DuckDB may miss Ctrl-C until it ends."""
-        raise_if_interrupted()
-        with ThreadPoolExecutor(1) as pool:
-            running = pool.submit(query)
-            try:
-                return running.result()
-            finally:
-                # An interruption that comes before the query has begun is lost, so it is repeated.
-                while not running.done():
-                    self.connection.interrupt()
-                    wait([running], timeout=0.05)
-
-
 class Table:
-    """`source` is a text file, a Parquet file or folder, or a data frame."""
+    """`relation` is a DuckDB relation with one column for each name in `columns`."""
 
-    def __init__(self, database: Database, source: Any, role: str, options: TableOptions) -> None:
-        self.database, self.role, self.view = database, role, database.new_name()
-        self.name = str(source) if isinstance(source, Path) else f"the {role} table"
-        self.dialect: Dialect | None = None
-        self._copy = database.scratch / f"{self.view}.csv"
-        with self.errors():
-            if isinstance(source, Path) and not is_parquet(source):
-                self.dialect = write_plain_copy(source, self._copy, role == "edges", options)
-                self.columns = self.dialect.columns
-                self._check_width()
-                relation = self._read_text(())
-            else:
-                relation = self._read_typed(source)
-                self.columns = [name.strip() for name in relation.columns]
-                self._check_width()
-            self.types = [str(kind) for kind in relation.types]
-            renamed = (f"#{n + 1} AS c{n}" for n in range(len(self.columns)))
-            relation.project(", ".join(renamed)).create_view(self.view)
+    # Set for text files only.
+    dialect: Dialect | None = None
+    thousands: str | None = None
 
-    def _check_width(self) -> None:
-        if len(self.columns) > MAX_COLUMNS:
-            raise SignaError(
-                f"{self.name} has {len(self.columns):,} columns; the limit is {MAX_COLUMNS:,}. "
-                "Give wide features as a vector column or as node,feature,value rows."
-            )
-        seen = set()
-        for name in filter(None, self.columns):
-            if name.lower() in seen:
-                raise SignaError(f"{self.name} has two columns named {name}. Rename one.")
-            seen.add(name.lower())
+    def __init__(
+        self, database: Database, name: str, role: str, relation: Any, columns: list[str]
+    ) -> None:
+        self.database, self.name, self.role, self.columns = database, name, role, columns
+        self.view = database.new_name()
+        self.types = [str(kind) for kind in relation.types]
+        renamed = (f"#{n + 1} AS c{n}" for n in range(len(columns)))
+        relation.project(", ".join(renamed)).create_view(self.view)
 
-    def _read_text(self, numbers: Collection[int]) -> Any:
-        assert self.dialect is not None
-        types = {f"c{n}": "DOUBLE" if n in numbers else "VARCHAR" for n in range(len(self.columns))}
-        spellings = (f"{a}{word}{b}" for word in MISSING for a in ("", " ") for b in ("", " "))
-        missing = [spelling for spelling in spellings if self.dialect.delimiter not in spelling]
-        return self.database.connection.read_csv(
-            glob.escape(str(self._copy)),
-            columns=types,
-            sep=self.dialect.delimiter,
-            decimal=self.dialect.decimal,
-            quotechar='"',
-            escapechar='"',
-            header=False,
-            auto_detect=False,
-            strict_mode=True,
-            hive_partitioning=False,
-            max_line_size=4 * MAX_LINE,
-            na_values=missing if numbers else [""],
-        )
+    @property
+    def has_names(self) -> bool:
+        """False if the columns are only numbered, by us or by pandas."""
+        return not all(name.isdecimal() or not name for name in self.columns)
 
-    def _as_arrow(self, source: Any) -> Any:
-        try:
-            return pa.table(source)
-        except TypeError as error:
-            raise SignaError(
-                f"Cannot read a {type(source).__name__} as {self.name}. Give a file, an array, a "
-                "data frame, or a pandas Series whose index holds the ids."
-            ) from error
+    @property
+    def has_users_types(self) -> bool:
+        """Whether a column of text was declared so by the user, as it is not in a text file."""
+        return self.dialect is None
 
-    def _read_typed(self, source: Any) -> Any:
-        connection = self.database.connection
-        if not isinstance(source, Path):
-            if not hasattr(source, "iloc"):
-                return connection.from_arrow(self._as_arrow(source))
-            # A pandas index may hold the ids. Arrow drops a plain range unless it is told not to.
-            keep = True if source.index.name else None
-            return connection.from_arrow(pa.Table.from_pandas(source, preserve_index=keep))
-        files = [glob.escape(str(file.absolute())) for file in parquet_files(source)]
-        # Folders such as split=train hold a column, but only below the folder that was named.
-        below = [
-            file.relative_to(source).parent for file in parquet_files(source) if source.is_dir()
-        ]
-        if any("=" in str(folder) for folder in below):
-            import pyarrow.dataset
-
-            return connection.from_arrow(pyarrow.dataset.dataset(source, partitioning="hive"))
-        return connection.read_parquet(files, hive_partitioning=False, union_by_name=True)
-
-    @contextmanager
-    def errors(self) -> Iterator[None]:
-        """Put DuckDB's and Arrow's complaints about this table in the user's terms."""
-        try:
-            yield
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
-            if isinstance(error, OSError) and error.errno:
-                raise
-            raise SignaError(self._explain(str(error))) from error
-
-    def _explain(self, text: str) -> str:
-        line = re.search(r"CSV Error on Line: (\d+)", text)
-        where = f"Line {int(line[1])} of {self.name}" if line else self.name
-        if found := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", text):
-            comparison = "more" if int(found[2]) > int(found[1]) else "fewer"
-            return (
-                f"{where} has {comparison} cells than the {found[1]} that its first row has. Mend "
-                "the row, quote cells that hold the separator, or name it with --delimiter."
-            )
-        if found := re.search(r'column "c(\d+)"\. Could not convert string "(.*)"', text):
-            return not_a_number(where, self.columns[int(found[1])], found[2])
-        if "unterminated quote" in text:
-            return f"{where} has a quotation mark that is not closed, or text after a closing one."
-        return f"Cannot read {where}: {text.splitlines()[0]}"
+    @cached_property
+    def num_rows(self) -> int:
+        return int(self.rows(f"SELECT count(*) FROM {self.view}")[0][0])
 
     def rows(self, query: str, *parameters: Any) -> list[Any]:
-        with self.errors():
+        with read_errors(self.name, self.explain):
             return self.database.rows(query, *parameters)
 
     def batches(self, query: str, width: int = 8) -> Generator[Any, None, None]:
-        with self.errors():
+        with read_errors(self.name, self.explain):
             yield from self.database.batches(query, width)
 
-    def with_numbers(self, numbers: Collection[int]) -> str:
-        """A view whose columns `numbers` the text reader parses, which is far cheaper than a cast.
+    def explain(self, complaint: str) -> str | None:
+        """DuckDB's complaint about this table in the user's terms, if it is a known one."""
+        return None
 
-        It is not for ids: `NA` is NULL in every column.
-        """
-        if self.dialect is None or not numbers:
-            return self.view
-        view = self.database.new_name()
-        with self.errors():
-            self._read_text(set(numbers)).create_view(view)
-        return view
+    def with_numbers(self, numbers: Collection[int]) -> str:
+        """A view whose columns `numbers` are numbers, NULL where missing. It is not for ids."""
+        every = range(len(self.columns))
+        cells = (f"{self.number(n)} AS c{n}" if n in numbers else f"c{n}" for n in every)
+        return f"(SELECT {', '.join(cells)} FROM {self.view})"
 
     def text(self, column: int) -> str:
         """SQL for a column's trimmed text, or '' where it is NULL."""
@@ -221,21 +82,63 @@ class Table:
         """SQL for a column as numbers, NULL where missing."""
         if self.types[column] != "VARCHAR":
             return f"c{column}::DOUBLE"
-        text = self.text(column)
-        is_comma = self.dialect is not None and self.dialect.decimal == ","
-        written = f"replace({text}, ',', '.')" if is_comma else text
+        written = text = self.text(column)
+        if self.thousands:
+            is_grouped = f"regexp_full_match({text}, '{grouped_number(self.thousands)}')"
+            written = f"if({is_grouped}, replace({text}, chr({ord(self.thousands)}), ''), {text})"
+        if self.dialect and self.dialect.decimal == ",":
+            written = f"replace({written}, ',', '.')"
         return f"CASE WHEN NOT list_contains({list(MISSING)}, {text}) THEN {written}::DOUBLE END"
+
+    def member(self, column: int, mark: str) -> str:
+        """SQL that gives a row for each member of a column of lists."""
+        if self.types[column].endswith("]"):
+            return f"unnest(c{column}::VARCHAR[])"
+        inside = rf"regexp_replace({self.text(column)}, '^[\[{{](.*)[\]}}]$', '\1')"
+        marks = "".join(rf"\x{ord(character):02x}" for character in JOINER + mark)
+        return f"""trim(unnest(regexp_split_to_array({inside}, '[{marks}]')), ' ''"')"""
+
+    def head(self, columns: Sequence[int], limit: int) -> list[list[str]]:
+        """The text of some columns in the first rows."""
+        query = f"SELECT {', '.join(map(self.text, columns))} FROM {self.view} LIMIT {limit}"
+        batches = list(self.batches(query, len(columns)))
+        return [[cell for b in batches for cell in b[n].to_pylist()] for n in range(len(columns))]
+
+    def count_values(self, columns: Sequence[int], limit: int = MAX_COUNTED) -> list[Counter[str]]:
+        """How often each text occurs, in one pass. A column is given up past `limit` of them."""
+        counts: list[Counter[str]] = [Counter() for _ in columns]
+        if not columns:
+            return counts
+        query = f"SELECT {', '.join(f'c{n}::VARCHAR' for n in columns)} FROM {self.view}"
+        with closing(self.batches(query, max(len(columns), 16))) as batches:
+            for batch in batches:
+                for counted, cells in zip(counts, batch.columns, strict=True):
+                    if len(counted) <= limit:
+                        found = cells.fill_null("").value_counts().flatten()
+                        counted.update(dict(zip(*(a.to_pylist() for a in found), strict=True)))
+                if all(len(counted) > limit for counted in counts):
+                    break
+        return counts
 
     def sample(self, column: int) -> list[str]:
         """Some of a column's values, none of them missing."""
-        rows = self.dialect.sample if self.dialect else []
-        if values := [row[column] for row in rows if row[column] not in MISSING]:
-            return values
-        text = self.text(column)
-        query = (
-            f"SELECT {text} FROM {self.view} WHERE NOT list_contains(?, {text}) LIMIT {SAMPLE_ROWS}"
-        )
-        return [value for (value,) in self.rows(query, list(MISSING))]
+        return self._first_values[column] or self._later_values[column]
+
+    def _first_rows(self) -> Sequence[Sequence[str]]:
+        limit = max(100, min(SAMPLE_ROWS, 100_000 // len(self.columns)))
+        return self.head(range(len(self.columns)), limit)
+
+    @cached_property
+    def _first_values(self) -> list[list[str]]:
+        return [[cell for cell in cells if cell not in MISSING] for cells in self._first_rows()]
+
+    @cached_property
+    def _later_values(self) -> dict[int, list[str]]:
+        blank = [n for n, values in enumerate(self._first_values) if not values]
+        return {
+            n: [value.strip() for value in counted if value.strip() not in MISSING][:SAMPLE_ROWS]
+            for n, counted in zip(blank, self.count_values(blank, SAMPLE_ROWS), strict=True)
+        }
 
     def first_where(self, condition: str, shown: str, *parameters: Any) -> tuple[str, Any] | None:
         """Where the first row that meets `condition` is, and its `shown`."""
@@ -248,13 +151,11 @@ class Table:
 
     def locate(self, place: int) -> str:
         """The row at `place`, counted from 0, as the user sees it."""
-        if self.dialect is not None:
-            with self._copy.open(encoding="utf-8", newline="") as file:
-                reader = csv.reader(file, delimiter=self.dialect.delimiter)
-                lines = (reader.line_num for cells in reader if cells or len(self.columns) == 1)
-                with suppress(csv.Error, StopIteration):
-                    return f"Line {next(itertools.islice(lines, place, None))} of {self.name}"
         return f"Row {place + 1} of {self.name}"
+
+    def headings(self) -> list[str]:
+        """For the summary: what was read, and how."""
+        return [f"Read {self.name}"]
 
     @cached_property
     def _by_spelling(self) -> list[tuple[Callable[[str], str], dict[str, int]]]:
@@ -276,26 +177,83 @@ class Table:
     def named(self, usual: Collection[str]) -> list[int]:
         return [n for n, column in enumerate(self.columns) if names.plain(column) in usual]
 
+    def spelled(self, column: int) -> str:
+        """What a flag calls the column."""
+        name = self.columns[column]
+        return name if self.find(name) == column else str(column + 1)
+
     def listing(self, columns: Sequence[int]) -> str:
         return listing([self.columns[n] or f"column {n + 1}" for n in columns])
 
 
+class Stack(Table):
+    """Tables one below another. `headers` names each one's columns; a column it lacks is empty."""
+
+    def __init__(self, parts: Sequence[Table], headers: Sequence[Sequence[str]]) -> None:
+        self._parts, first = parts, parts[0]
+        self._places = [{names.plain(h) or h: n for n, h in enumerate(row)} for row in headers]
+        columns = {names.plain(h) or h: h for row in headers[::-1] for h in row}
+        self._order = list(dict.fromkeys(name for places in self._places for name in places))
+        relation = first.database.connection.sql(self._union([part.view for part in parts]))
+        name = listing([part.name for part in parts], 3)
+        header = [columns[name] for name in self._order]
+        super().__init__(first.database, name, first.role, relation, header)
+        if dialects := [part.dialect for part in parts if part.dialect]:
+            decimal = min(dialect.decimal for dialect in dialects)
+            is_padded = any(dialect.may_be_padded for dialect in dialects)
+            dialect = dialects[0]._replace(decimal=decimal, may_be_padded=is_padded)
+            self.dialect = dialect if set(self.types) == {"VARCHAR"} else None
+            self.thousands = first.thousands
+
+    def _union(self, views: Sequence[str]) -> str:
+        def cells(places: dict[str, int]) -> Iterator[str]:
+            for n, name in enumerate(self._order):
+                yield f"c{places[name]} AS c{n}" if name in places else f"NULL AS c{n}"
+
+        pairs = zip(self._places, views, strict=True)
+        return " UNION ALL ".join(f"SELECT {', '.join(cells(p))} FROM {view}" for p, view in pairs)
+
+    def explain(self, complaint: str) -> str | None:
+        return next(filter(None, (part.explain(complaint) for part in self._parts)), None)
+
+    def with_numbers(self, numbers: Collection[int]) -> str:
+        wanted = [self._order[n] for n in numbers]
+        views = [
+            part.with_numbers({places[name] for name in wanted if name in places})
+            for part, places in zip(self._parts, self._places, strict=True)
+        ]
+        return f"({self._union(views)})"
+
+    def locate(self, place: int) -> str:
+        for part in self._parts:
+            if place < part.num_rows:
+                break
+            place -= part.num_rows
+        return part.locate(place)
+
+    def headings(self) -> list[str]:
+        headings = [heading for part in self._parts for heading in part.headings()]
+        more = [f"and {len(headings) - 10:,} more parts"] if len(headings) > 10 else []
+        return headings[:10] + more
+
+
+@contextmanager
+def read_errors(name: str, explain: Callable[[str], str | None] | None = None) -> Iterator[None]:
+    """Turn DuckDB's and Arrow's complaints about a table into errors for the user."""
+    try:
+        yield
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        known = explain(str(error)) if explain else None
+        raise SignaError(known or f"Cannot read {name}: {str(error).splitlines()[0]}") from error
+
+
 def not_a_number(where: str, column: str, value: str) -> str:
+    marks = [mark for mark in ",. '" if re.fullmatch(grouped_number(mark), value)]
+    remedy = f"Pass {flag('thousands', marks[0])} if it has thousands separators" if marks else ""
     return (
-        f"{where} has {value!r} in {column}, a column of numbers. Write numbers plainly, with no "
-        f"units or thousands separators, or pass --categorical {column} or --exclude {column}."
+        f"{where} has {value!r} in {column}, a column of numbers. "
+        f"{remedy or 'Write numbers plainly, with no units or thousands separators'}, or pass "
+        f"{flag('categorical', column)} or {flag('exclude', column)}."
     )
-
-
-def parquet_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    files = (file for file in path.rglob("*") if file.is_file())
-    # Spark and its kin keep bookkeeping and unfinished parts under names that start with _ or .
-    return sorted(
-        f for f in files if all(part[0] not in "_." for part in f.relative_to(path).parts)
-    )
-
-
-def is_parquet(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in (".parquet", ".pq", ".parq")

@@ -12,9 +12,10 @@ from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.disk.npy import ArrayWriter
 from signa_scale.disk.space import require_space
 from signa_scale.errors import SignaError
-from signa_scale.importing.classes import MISSING
-from signa_scale.importing.tables.columns import category_sql, vector_sql
+from signa_scale.importing.options import flag
+from signa_scale.importing.tables.columns import vector_sql
 from signa_scale.importing.tables.table import Table
+from signa_scale.importing.values import MISSING, canonical
 from signa_scale.store.schema import Column
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -39,7 +40,7 @@ class WideFeatures:
             for rows in row_chunks(num_nodes, width):
                 writer.append(np.full((rows.stop - rows.start, width), np.nan, dtype))
         self._slots = np.lib.format.open_memmap(path, "r+")
-        self.num_unseen, done = 0, 0
+        self.num_slots, self.num_unseen, done = width, 0, 0
         for batch in table.batches(self._query(columns), 4 * width):
             parts = [
                 self._read(cells, column, done)
@@ -54,28 +55,32 @@ class WideFeatures:
         table = self._table
         numbers = [n for n, column in columns.items() if column.kind == "number"]
 
-        def select(n: int) -> str:
-            if columns[n].kind != "number":
-                return (vector_sql if columns[n].kind == "vector" else category_sql)(table, n)
-            return table.number(n) if table.dialect is None else f"c{n}"
-
-        return f"SELECT {', '.join(map(select, columns))} FROM {table.with_numbers(numbers)}"
+        casts = {"number": "", "category": "::VARCHAR"}
+        cells = [
+            f"c{n}{casts[column.kind]}" if column.kind in casts else vector_sql(table, n)
+            for n, column in columns.items()
+        ]
+        return f"SELECT {', '.join(cells)} FROM {table.with_numbers(numbers)}"
 
     def _read(self, cells: Any, column: Column, done: int) -> Array:
         """The slots of one column in a batch, as [slots, rows], NaN where missing."""
         if column.kind == "number":
             return np.atleast_2d(cells.to_numpy(zero_copy_only=False))
         if column.kind == "category":
-            codes = pc.index_in(cells, pa.array(column.categories, pa.string()))
-            is_missing = pc.is_in(cells, pa.array(MISSING)).to_numpy(zero_copy_only=False)
-            self.num_unseen += codes.null_count - int(is_missing.sum())
-            return np.where(is_missing, np.nan, codes.fill_null(UNSEEN).to_numpy())[None]
+            encoded = cells.fill_null("").dictionary_encode()
+            texts = pa.array(map(canonical, encoded.dictionary.to_pylist()), pa.string())
+            known = pc.index_in(texts, pa.array(column.categories, pa.string())).fill_null(UNSEEN)
+            is_missing = pc.is_in(texts, pa.array(MISSING)).to_numpy(zero_copy_only=False)
+            codes = np.where(is_missing, np.nan, known.to_numpy())[encoded.indices.to_numpy()]
+            self.num_unseen += int((codes == UNSEEN).sum())
+            return np.atleast_2d(codes)
         lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
         if (ragged := np.flatnonzero((lengths != 0) & (lengths != column.width))).size:
             raise SignaError(
                 f"{self._table.locate(done + int(ragged[0]))} has {lengths[ragged[0]]} numbers in "
                 f"{column.name}, where {column.width} are expected. Give every vector one length, "
-                f"or pass --exclude {column.name}."
+                f"or pass {flag('categorical', column.name)} if the numbers name features, or "
+                f"{flag('exclude', column.name)}."
             )
         vectors = np.full((len(cells), column.width), np.nan)
         vectors[lengths > 0] = (
@@ -109,6 +114,16 @@ class WideFeatures:
             if column.means and not keep_means:
                 changes["means"] = means[slots].tolist()
             self.columns[n] = column.model_copy(update=changes)
+
+    def single_values(self, nodes: Array) -> Iterator[tuple[int, Array]]:
+        """The place in `columns` of each number or category, and its values for some nodes."""
+        values = np.asarray(self._slots[nodes])
+        for n, column in enumerate(self.columns):
+            if column.kind != "vector":
+                yield n, values[:, self._starts[n]]
+
+    def whole_column(self, n: int) -> Array:
+        return np.asarray(self._slots[:, self._starts[n]])
 
     def blocks(self, rows: slice) -> Iterator[Any]:
         """Each column's features for some nodes."""

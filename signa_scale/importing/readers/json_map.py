@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from signa_scale.errors import SignaError
-from signa_scale.importing.tables.text import open_text
+from signa_scale.importing.files import open_text
 
 JSON_SCHEMA = pa.schema({"id": pa.string(), "feature": pa.string(), "value": pa.float64()})
 

@@ -1,0 +1,66 @@
+"""The DuckDB connection that all the tables of one import share."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from signa_scale.disk.chunks import CHUNK_VALUES
+from signa_scale.runtime.interrupts import raise_if_interrupted
+
+
+class Database:
+    """A connection that spills to `scratch` and never reaches for the network."""
+
+    def __init__(self, scratch: Path) -> None:
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "memory_limit": "1GB",
+            "temp_directory": str(scratch / "duckdb"),
+        }
+        self.connection: Any = duckdb.connect(config=settings)
+        # Threads are capped because each needs buffers of its own within the memory limit.
+        threads = min(8, self.rows("SELECT current_setting('threads')")[0][0])
+        self.connection.execute(
+            f"SET threads = {threads}; SET enable_progress_bar = false; "
+            "SET streaming_buffer_size = '16MB'; "
+            # The edges must stream past the node numbers, whatever the planner guesses of sizes.
+            "SET disabled_optimizers = 'join_order,build_side_probe_side'"
+        )
+        self.scratch, self._counter = scratch, itertools.count()
+
+    def close(self) -> None:
+        # After Ctrl-C, DuckDB's threads go on with the query, and closing would wait for them.
+        self.connection.interrupt()
+        self.connection.close()
+
+    def new_name(self) -> str:
+        return f"t{next(self._counter)}"
+
+    def rows(self, query: str, *parameters: Any) -> list[Any]:
+        return list(self._stoppable(lambda: self.connection.execute(query, parameters).fetchall()))
+
+    def batches(self, query: str, width: int = 8) -> Iterator[Any]:
+        """Arrow batches of the result. No other query may run until the last has been read."""
+        size = max(1, CHUNK_VALUES // width)
+        with self._stoppable(lambda: self.connection.sql(query).to_arrow_reader(size)) as reader:
+            for batch in reader:
+                raise_if_interrupted()
+                yield batch
+        raise_if_interrupted()
+
+    def _stoppable(self, query: Callable[[], Any]) -> Any:
+        """Run `query` on another thread. On this one, DuckDB may miss Ctrl-C until it ends."""
+        raise_if_interrupted()
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(query)
+            try:
+                return running.result()
+            finally:
+                # An interruption that comes before the query has begun is lost, so it is repeated.
+                while not running.done():
+                    self.connection.interrupt()
+                    wait([running], timeout=0.05)
