@@ -62,6 +62,9 @@ def import_(
         bool | None, _reading("An edge's ends are different kinds of node.")
     ] = None,
     unknown_ids: Annotated[str, _reading("Ids in no node table: error, keep or drop.")] = "error",
+    as_written: Annotated[
+        bool | None, _reading("Keep values that look like typing errors.", "--as-written")
+    ] = None,
     header: Annotated[bool | None, _reading("Whether the first row names the columns.")] = None,
     delimiter: Annotated[str | None, _reading("One character, ::, tab or space.")] = None,
     quotes: Annotated[bool | None, _reading("Whether quotation marks enclose cells.")] = None,

@@ -18,6 +18,7 @@ from signa_scale.importing.values import (
     MISSING,
     WHOLE,
     canonical,
+    check_spellings,
     list_mark,
     members,
 )
@@ -62,6 +63,7 @@ class Classes(NamedTuple):
         names = sorted(sizes.keys() - unknown)
         names = sorted(names, key=int) if all(map(WHOLE.fullmatch, names)) else names
         _check_classes(names, sizes, source)
+        check_spellings({name: sizes[name] for name in names}, source.where, source.options)
         number_of = {name: number for number, name in enumerate(names)}
         rows = [sorted(number_of[name] for name in part - unknown) for part in parts]
         # Only an empty list says that a node is known to have no class.

@@ -114,8 +114,8 @@ def _open_reader(
         # DuckDB and Arrow are imported only where tables are read.
         from signa_scale.importing.tables.reader import TableReader
 
-        with interruptible(), closing(TableReader(scratch)) as reader:
-            source = reader.read(_with_matrix_nodes(parts, options), options, like)
+        with interruptible(), closing(TableReader(scratch, options)) as reader:
+            source = reader.read(_with_matrix_nodes(parts, options), like)
             source.notes.extend(notes)
             yield source
 
@@ -166,7 +166,7 @@ def _with_matrix_nodes(parts: list[Part], options: TableOptions) -> list[Part]:
 
 
 def _with_classes(source: GraphSource, options: TableOptions) -> GraphSource:
-    usable = () if source.labels is None else LABEL_OPTIONS
+    usable = () if source.labels is None else (*LABEL_OPTIONS, "as_written")
     unusable = [name for name in options.given() if name not in usable]
     options.refuse(unusable, "the input is made of arrays, and has no table to apply it to")
     if source.labels is None:

@@ -40,6 +40,7 @@ class TableOptions:
     layout: str | None = None
     bipartite: bool | None = None
     unknown_ids: str = "error"
+    as_written: bool | None = None
     header: bool | None = None
     delimiter: str | None = None
     quotes: bool | None = None

@@ -2,14 +2,18 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
+
+from signa_scale.errors import SignaError
+from signa_scale.importing.options import TableOptions, question
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL", "null", "None", "?", "\\N")
 # Joins the cells of a row that holds a whole list, such as a node and all its neighbours.
 JOINER = "\x1e"
 FEW = 20
+MAX_TYPOS = 3
 NUMBER = re.compile(r"[-+]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)", re.I)
 WHOLE = re.compile(r"-?[0-9]+")
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -34,13 +38,36 @@ def is_grouped(cell: str, mark: str) -> bool:
 
 def grouped_number(mark: str) -> str:
     decimal = {".": ",", ",": r"\."}.get(mark, "[.,]")
-    return rf"[-+]?[1-9]\d{{0,2}}(\x{ord(mark):02x}\d{{3}})+({decimal}\d+)?"
+    return rf"[-+]?[1-9]\d{{0,2}}({thousands_mark(mark)}\d{{3}})+({decimal}\d+)?"
+
+
+def thousands_mark(mark: str) -> str:
+    """A regular expression that is safe in SQL. A space stands for no-break spaces too."""
+    return "[ \u00a0\u202f]" if mark == " " else rf"\x{ord(mark):02x}"
 
 
 def canonical(text: str) -> str:
     """One spelling for True and true, 3.0 and 3, any white space, and both forms of an accent."""
     text = re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFC", text).split()))
     return text.lower() if text.lower() in ("true", "false") else text
+
+
+def check_spellings(counts: Mapping[str, int], where: str, options: TableOptions) -> None:
+    """One `RED` or `red.` among many `red` is likely a slip. Where there are many, case matters."""
+    groups = defaultdict(list)
+    for value in () if options.as_written else counts:
+        groups[unicodedata.normalize("NFKC", value).casefold().rstrip(".")].append(value)
+    alike = [values for word, values in groups.items() if len(values) > 1 and len(word) > 1]
+    for values in alike if len(alike) <= MAX_TYPOS else ():
+        odd, *_, usual = sorted(values, key=counts.__getitem__)
+        if counts[odd] == 1 < counts[usual]:
+            raise typing_error(
+                f"{odd!r} occurs once in {where}, and is spelled nearly as {usual!r}"
+            )
+
+
+def typing_error(problem: str) -> SignaError:
+    return question(f"{problem}. Mend it if it is a slip.", {"--as-written": "if it is meant"})
 
 
 def sort_of(values: Iterable[str]) -> Sort:

@@ -155,8 +155,8 @@ def test_ids_whose_hashes_collide_are_joined_as_text(read, monkeypatch):
 
     real = Database.__init__
 
-    def with_a_bad_hash(self, scratch):
-        real(self, scratch)
+    def with_a_bad_hash(self, *arguments):
+        real(self, *arguments)
         self.rows("CREATE MACRO hash(x) AS 1::UBIGINT")
 
     monkeypatch.setattr(Database, "__init__", with_a_bad_hash)

@@ -359,3 +359,23 @@ def test_the_table_is_read_as_often_for_many_columns_of_flags_as_for_few(read, m
         read(RING, flags.to_csv())
         counts.append(len(queries) - sum(counts))
     assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"edges": "s,d/ann,bo/bo,cy/ANN,cy/ann,di"},
+        {"edges": "s,d/17,18/18,19/\uff11\uff17,19/17,20"},
+        {"edges": "s,d/-,-/1,2/2,3/3,4"},
+        {"edges": "s,d/1,2/2,1.23457E+15"},
+        {"edges": RING, "labels": column("label", "red/red/red./blue")},
+        {"edges": RING, "nodes": column("town", "Rome/Rome/Oslo/Oslo/rome/Oslo")},
+        {"edges": RING, "features": "node,feature,value/0,aa,1/1,aa,1/2,Aa,1"},
+    ],
+)
+def test_a_likely_slip_is_asked_about(read, parts):
+    assert answering(read, {"as_written": True}, **parts).num_edges >= 2
+
+
+def test_ids_in_which_case_matters_stay_apart(read):
+    assert read("s,d/a,A/A,b/Ann,ann/Ann,b/ann,a").num_nodes == 5

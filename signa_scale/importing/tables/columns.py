@@ -14,6 +14,7 @@ from signa_scale.importing.values import (
     FEW,
     MISSING,
     canonical,
+    check_spellings,
     hardly_repeats,
     is_grouped,
     is_number,
@@ -67,8 +68,10 @@ def _by_sample(
         return Dropped(f"of type {kind.split('(')[0].lower()}")
     if not (sample := table.sample(column)):
         return Dropped("empty")
-    if sort_of(sample) == "time":
-        return None if is_chosen else Dropped("a date")
+    if sort_of(sample) == "time" or _holds_serial_dates(name, sample):
+        if not is_chosen:
+            return Dropped("a date")
+        may_be_numbers = sort_of(sample) != "time"
     if may_be_numbers and not is_categorical:
         if _is_numeric(table, column, sample):
             return number
@@ -76,9 +79,15 @@ def _by_sample(
             if width > MAX_FEATURES:
                 raise too_wide(f"Column {name} of {table.name}", width)
             return Column(name=name, kind="vector", means=[0] * width)
-    if mark := _members_mark(sample, is_list):
+    if mark := members_mark(sample, is_list):
         return Column(name=name, kind="members", separator=mark)
     return None
+
+
+def _holds_serial_dates(name: str, sample: list[str]) -> bool:
+    """A spreadsheet may save dates as days since 1900."""
+    is_named = bool(names.EVENTS & set(names.words(name)))
+    return is_named and all(re.fullmatch(r"[1-5]\d{4}([.,]\d+)?", value) for value in sample)
 
 
 def _is_numeric(table: Table, column: int, sample: list[str]) -> bool:
@@ -87,8 +96,9 @@ def _is_numeric(table: Table, column: int, sample: list[str]) -> bool:
         return False
     wrong_mark = "." if table.dialect and table.dialect.decimal == "," else ","
     faults = [value for value in sample if not is_number(value) or wrong_mark in value]
-    faults = [v for v in faults if not (table.thousands and is_grouped(v, table.thousands))]
-    odd = [v for v in faults if not any(is_grouped(" ".join(v.split()), m) for m in ",. '")]
+    if mark := table.options.thousands:
+        faults = [value for value in faults if not is_grouped(value, mark)]
+    odd = [value for value in faults if not any(is_grouped(value, m) for m in ",. '")]
     words = [value for value in odd if not is_number(value) and not DRESSED_NUMBER.fullmatch(value)]
     lists = [value for value in odd if re.search(r"\.\d+[\s,]+-?\d|\d\s+\d|\d,\d+,", value)]
     if lists or 2 * len(words) >= len(sample):
@@ -113,7 +123,7 @@ def _vector_width(sample: list[str], is_list: bool) -> int:
     return width if width > 1 or is_list else 0
 
 
-def _members_mark(sample: list[str], is_list: bool) -> str | None:
+def members_mark(sample: list[str], is_list: bool) -> str | None:
     """What stands between the members, if the cells are sets from a vocabulary that repeats."""
     if is_list or all(map(BRACKETED.fullmatch, sample)):
         has_spaces = not is_list and any(re.fullmatch(r"\[[\d\s]+\s\d+\]", v) for v in sample)
@@ -127,11 +137,13 @@ def _members_mark(sample: list[str], is_list: bool) -> str | None:
 def _categories(
     table: Table, column: int, counts: Mapping[str, int], is_chosen: bool
 ) -> Column | Dropped:
-    name, spelled = table.columns[column], {value: canonical(value) for value in counts}
-    categories = sorted(set(spelled.values()) - set(MISSING))
+    name, sizes = table.columns[column], Counter[str]()
+    for value, count in counts.items():
+        sizes[canonical(value)] += count
+    categories = sorted(sizes.keys() - set(MISSING))
     if not categories:
         return Dropped("empty")
-    total = sum(count for value, count in counts.items() if spelled[value] not in MISSING)
+    total = sum(sizes[category] for category in categories)
     is_too_many = len(categories) > MAX_CATEGORIES
     is_names = hardly_repeats(len(categories), total) or (is_too_many and names.is_id_like(name))
     if is_names and not is_chosen:
@@ -143,6 +155,7 @@ def _categories(
             f"Column {name} of {table.name} has {at_least}{len(categories):,} categories; the "
             f"limit is {MAX_CATEGORIES:,}. Group them, or pass {flag('exclude', name)}."
         )
+    check_spellings(sizes, f"column {name} of {table.name}", table.options)
     return Column(name=name, kind="category", categories=categories)
 
 

@@ -9,13 +9,15 @@ from typing import Any
 import duckdb
 
 from signa_scale.disk.chunks import CHUNK_VALUES
+from signa_scale.importing.options import TableOptions
 from signa_scale.runtime.interrupts import raise_if_interrupted
 
 
 class Database:
     """A connection that spills to `scratch` and never reaches for the network."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, options: TableOptions) -> None:
+        self.options = options
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "memory_limit": "1GB",

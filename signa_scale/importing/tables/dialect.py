@@ -121,11 +121,9 @@ def parse(text: str, delimiter: str, quotes: bool | None) -> list[Row]:
 
 def _delimiter(lines: list[str]) -> str:
     # The sniffer counts characters, so it is shown no quoted text and no runs of spaces.
-    shown = [
-        re.sub(" +", " ", re.sub(r""""[^"]*"|["']""", "x", line.strip(" "))).replace("::", COLONS)
-        for line in lines[:100]
-        if line.strip() and not COMMENT.match(line)
-    ]
+    text = "\n".join(line.strip(" ") for line in lines[:100] if not COMMENT.match(line))
+    text = re.sub(" +", " ", re.sub(r""""[^"]*"|["']""", "x", text)).replace("::", COLONS)
+    shown = [line for line in text.split("\n") if line.strip()]
     is_lone_name = bool(shown) and names.plain(shown[0]) in {*names.NODE_IDS, "name"}
     marks = [m for m in DELIMITERS if 2 * sum(m in line for line in shown) >= len(shown) > 0]
     if not marks or (is_lone_name and marks == [" "]):

@@ -10,7 +10,14 @@ from signa_scale.importing.options import TableOptions, flag, question
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.dialect import header_question
 from signa_scale.importing.tables.table import Table
-from signa_scale.importing.values import BRACKETED, MISSING, list_mark, members, sort_of
+from signa_scale.importing.values import (
+    BRACKETED,
+    MISSING,
+    list_mark,
+    members,
+    sort_of,
+    typing_error,
+)
 
 HEAD_ROWS = 100_000
 MAX_CANDIDATES = 8
@@ -34,6 +41,8 @@ def choose_ends(table: Table, options: TableOptions) -> Pair:
         ends = _by_names(table) if table.has_names else _by_values(table)
     if table.dialect and not table.dialect.has_header and options.header is None:
         _check_first_row(table, ends)
+    if not options.as_written:
+        _check_units_row(table, ends)
     if options.layout is None:
         _check_single_ids(table, ends)
     if options.bipartite is None and (reason := _why_two_kinds(table, ends)):
@@ -158,6 +167,13 @@ def _check_first_row(table: Table, ends: Pair) -> None:
         is_doubtful = len(rest) > 3 and int(first[-1]) == table.num_rows - 1
     if is_doubtful:
         raise header_question(f"the first row of {table.name} ({' '.join(first)})")
+
+
+def _check_units_row(table: Table, ends: Pair) -> None:
+    samples = [table.sample(n) for n in ends]
+    if all(len(s) > 3 and sort_of(s) == "text" and sort_of(s[1:]) == "whole" for s in samples):
+        first = ", ".join(sample[0] for sample in samples)
+        raise typing_error(f"{table.locate(0)} ({first}) looks like units or headings, not ids")
 
 
 def _check_single_ids(table: Table, ends: Pair) -> None:

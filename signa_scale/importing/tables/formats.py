@@ -131,7 +131,7 @@ class TextTable(Table):
     def __init__(self, database: Database, path: Path, file: TextFile) -> None:
         self._copy = database.scratch / f"{database.new_name()}.csv"
         self.dialect = write_plain_copy(path, self._copy, file)
-        self.database, self.thousands = database, file.options.thousands
+        self.database = database
         self._quote = "" if file.options.quotes is False else '"'
         _check_columns(file.name, file.role, self.dialect.columns)
         super().__init__(database, file.name, file.role, self._read(()), self.dialect.columns)
@@ -159,7 +159,7 @@ class TextTable(Table):
 
     def with_numbers(self, numbers: Collection[int]) -> str:
         """The text reader parses them, which is far cheaper than a cast."""
-        if self.thousands or not numbers:
+        if self.options.thousands or not numbers:
             return super().with_numbers(numbers)
         self._read(set(numbers)).create_view(view := self.database.new_name())
         return view

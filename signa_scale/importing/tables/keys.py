@@ -10,7 +10,7 @@ from signa_scale.importing.tables import names
 from signa_scale.importing.tables.table import FLOATS, INTEGERS, Table
 from signa_scale.importing.values import sort_of
 
-WRITTEN_FLOAT = r"-?\d+\.0+|-?\d(\.\d+)?e\+\d+"
+WRITTEN_FLOAT = r"-?\d+\.0+|-?\d(\.\d+)?(e\+\d+|E\+0\d)"
 NO_COLUMN = -1
 TOTALS = ("Total", "TOTAL", "Totals", "Grand Total", "Sum")
 

@@ -17,7 +17,7 @@ from signa_scale.importing.tables.columns import MAX_FEATURES, too_wide
 from signa_scale.importing.tables.keys import Key
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.table import Table
-from signa_scale.importing.values import MISSING, canonical
+from signa_scale.importing.values import MISSING, canonical, check_spellings
 from signa_scale.store.schema import Column
 
 
@@ -44,7 +44,8 @@ def _check_numbers(table: Table, column: int) -> None:
         found := table.first_where(fails, text, list(MISSING))
     ):
         raise SignaError(
-            f"{found[0]} has {found[1]!r} in {table.columns[column]}, which is not a number."
+            f"{found[0]} has {found[1]!r} in {table.columns[column]}, which is not a number. "
+            "Write it plainly, or pass --thousands with the mark between its thousands."
         )
 
 
@@ -60,9 +61,14 @@ class LongFeatures:
     ) -> None:
         table, entries = key.table, self._collect(key, numbering, column, lists)
         (missing,) = table.rows(f"DELETE FROM {entries} WHERE value IS NULL OR isnan(value)")[0]
-        found = table.rows(f"SELECT DISTINCT feature FROM {entries} LIMIT {2 * MAX_FEATURES}")
+        counted = f"SELECT feature, count(*) FROM {entries} WHERE feature <> '' GROUP BY 1"
+        found = dict(table.rows(f"{counted} LIMIT {2 * MAX_FEATURES}"))
+        if len(found) == 2 * MAX_FEATURES:
+            raise too_wide(table.name, len(found))
+        if not column.categories:
+            check_spellings(found, table.name, table.options)
         blank = ("",) if lists is None else MISSING
-        spellings = {raw: name for (raw,) in found if (name := canonical(raw or "")) not in blank}
+        spellings = {raw: name for raw in found if (name := canonical(raw)) not in blank}
         categories = column.categories or _feature_ids(set(spellings.values()), table.name)
         self.columns = [
             column.model_copy(update={"categories": categories, "num_missing": missing})

@@ -25,6 +25,7 @@ ENDS = [
 ]
 SPAN_WORDS = {"start", "end", "from", "to"}
 TIMES = {"date", "time", "timestamp", "datetime", "ts", "year", "at"}
+EVENTS = {"date", "at", "on", "since", "created", "updated", "joined", "born", "signup", "added"}
 MAX_END_COLUMNS = 100
 FILLERS = {"id", "ids", "node", "vertex", "idx", "index"}
 # Alone in a cell, these are more likely node ids than column names.

@@ -1,5 +1,6 @@
 """Numbering the nodes, and turning columns of ids into node numbers."""
 
+import string
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
@@ -10,8 +11,13 @@ from signa_scale.disk.chunks import Array
 from signa_scale.errors import SignaError
 from signa_scale.importing.tables.database import Database
 from signa_scale.importing.tables.keys import Key
+from signa_scale.importing.values import MAX_TYPOS, check_spellings, typing_error
 
 UNKNOWN = -1
+ROUNDED = r"\d(\.\d+)?E\+[12]\d"
+# The arguments of SQL's `translate` that turn full-width letters and digits into plain ones.
+_PLAIN = string.ascii_letters + string.digits
+FULL_WIDTH = f"'{''.join(chr(ord(letter) + 0xFEE0) for letter in _PLAIN)}', '{_PLAIN}'"
 
 
 class Numbering:
@@ -39,6 +45,7 @@ class Numbering:
                 table.rows(f"INSERT INTO found SELECT {side}, * FROM ({distinct})")
         if database.rows("SELECT 1 FROM found WHERE coalesce(id, '') = '' LIMIT 1"):
             for key in keys:
+                key.refuse_total()
                 key.refuse_empty()
         self._number(graphs, is_distinct=len({key.table for key in keys}) == 1)
 
@@ -101,6 +108,25 @@ class Numbering:
         query = "SELECT id FROM nodes WHERE NOT regexp_full_match(id, '-?[0-9]+') LIMIT 6"
         found = [] if self.are_integers else [node_id for (node_id,) in self._database.rows(query)]
         return found if len(found) <= min(5, self.num_nodes // 10) else []
+
+    def check_spellings(self, keys: Sequence[Key]) -> None:
+        """Without a node table to check `keys` against, a slip would become a node."""
+        if self.are_integers or not keys:
+            return
+        rows, where = self._database.rows, keys[0].table.name
+        for (rounded,) in rows(f"SELECT id FROM nodes WHERE id SIMILAR TO '{ROUNDED}' LIMIT 1"):
+            raise typing_error(f"A spreadsheet seems to have rounded the id {rounded} in {where}")
+        loose = f"rtrim(lower(if(strlen(id) = length(id), id, translate(id, {FULL_WIDTH}))), '.')"
+        changed = f"SELECT {loose} FROM nodes WHERE {loose} <> id"
+        groups = f"SELECT list(id) FROM nodes WHERE {loose} IN ({changed}) GROUP BY {loose}"
+        alike = rows(f"{groups} HAVING count(*) > 1 LIMIT {MAX_TYPOS + 1}")
+        if 0 < len(alike) <= MAX_TYPOS:
+            ids = " UNION ALL ".join(
+                f"SELECT {key.sql} AS id FROM {key.table.view}" for key in keys
+            )
+            counted = f"SELECT id, count(*) FROM ({ids}) WHERE list_contains(?, id) GROUP BY 1"
+            counts = dict(rows(counted, [node_id for (group,) in alike for node_id in group]))
+            check_spellings(counts, where, self._database.options)
 
     def has(self, node_id: str) -> bool:
         return bool(self._database.rows("SELECT 1 FROM nodes WHERE id = ? LIMIT 1", node_id))

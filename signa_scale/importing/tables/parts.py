@@ -25,12 +25,9 @@ class Parts:
     """`sources` pairs each table or array with its role: edges, nodes, features or labels."""
 
     def __init__(
-        self,
-        database: Database,
-        sources: Sequence[tuple[str, Any]],
-        options: TableOptions,
-        earlier: Schema,
+        self, database: Database, sources: Sequence[tuple[str, Any]], earlier: Schema
     ) -> None:
+        options = database.options
         self._database, self._earlier, self._has_text = database, earlier, False
         self.options = replace(options, bipartite=True) if earlier.kinds else options
         self.edges: list[Edges] = []
@@ -41,6 +38,9 @@ class Parts:
         keys = _stack_shards(self._open_node_tables([s for s in sources if s[0] != "edges"]))
         self.long = [key for key in keys if key.table.role != "labels" and long_columns(key)]
         self.wide = [key for key in keys if key not in self.long]
+        for key in self.wide:
+            if key.table.role == "labels" and len(key.table.columns) == 1 and key.column == 0:
+                raise SignaError(f"{key.table.name} has ids, and no column of labels.")
         self._refuse_unusable(options, {format_of(source) for _, source in sources})
 
     @property

@@ -23,18 +23,16 @@ from signa_scale.store.schema import Schema
 
 
 class TableReader:
-    def __init__(self, scratch: Path) -> None:
-        self._database = Database(scratch)
+    def __init__(self, scratch: Path, options: TableOptions) -> None:
+        self._database = Database(scratch, options)
         self._notes: list[str] = []
 
     def close(self) -> None:
         self._database.close()
 
-    def read(
-        self, sources: Sequence[tuple[str, Any]], options: TableOptions, like: Schema | None
-    ) -> GraphSource:
+    def read(self, sources: Sequence[tuple[str, Any]], like: Schema | None) -> GraphSource:
         """With `like`, the features are those of an earlier graph: its columns and categories."""
-        parts = Parts(self._database, sources, options, like or Schema())
+        parts = Parts(self._database, sources, like or Schema())
         options, like = parts.options, like if like and like.columns else None
         roles = Roles(parts.wide, options)
         if not roles.labels:
@@ -102,6 +100,8 @@ class TableReader:
         if any(map(numbering.has, TOTALS)):
             for key in every:
                 key.refuse_total()
+        if not parts.options.as_written:
+            numbering.check_spellings([key for key in keys if key not in lists])
         for edges in parts.edges if parts.options.header is None else ():
             _check_header(edges.ends, numbering)
         for key in (*parts.wide, *parts.long) if parts.edges and policy != "keep" else ():

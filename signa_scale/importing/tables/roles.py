@@ -10,9 +10,10 @@ from signa_scale.errors import SignaError, listing, suggestion
 from signa_scale.importing.classes import FLAG_VALUES
 from signa_scale.importing.options import TableOptions, flag, question
 from signa_scale.importing.tables import names
+from signa_scale.importing.tables.columns import members_mark
 from signa_scale.importing.tables.keys import Key
 from signa_scale.importing.tables.table import Table
-from signa_scale.importing.values import BRACKETED, MISSING, canonical, list_mark, sort_of
+from signa_scale.importing.values import BRACKETED, MISSING, canonical, sort_of
 from signa_scale.store.graph import Role
 
 PARTS = {
@@ -176,7 +177,7 @@ def _holds_flags(place: Place) -> bool:
 
 def _names_the_nodes(place: Place) -> bool:
     """Whether nearly every node has a value of its own, as in Gephi's `Label`."""
-    if not _is_scalar(place) or list_mark(place.sample()):
+    if not _is_scalar(place) or members_mark(place.sample(), is_list=False):
         return False
     known = f"nullif({place.table.text(place.column)}, '')"
     query = f"SELECT count(DISTINCT {known}), count({known}) FROM {place.table.view}"

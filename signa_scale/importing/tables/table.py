@@ -18,7 +18,7 @@ from signa_scale.importing.options import flag
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.database import Database
 from signa_scale.importing.tables.dialect import Dialect
-from signa_scale.importing.values import JOINER, MISSING, grouped_number
+from signa_scale.importing.values import JOINER, MISSING, grouped_number, thousands_mark
 
 SAMPLE_ROWS = 1000
 MAX_COUNTED = 100_000
@@ -31,13 +31,12 @@ class Table:
 
     # Set for text files only.
     dialect: Dialect | None = None
-    thousands: str | None = None
 
     def __init__(
         self, database: Database, name: str, role: str, relation: Any, columns: list[str]
     ) -> None:
         self.database, self.name, self.role, self.columns = database, name, role, columns
-        self.view = database.new_name()
+        self.view, self.options = database.new_name(), database.options
         self.types = [str(kind) for kind in relation.types]
         renamed = (f"#{n + 1} AS c{n}" for n in range(len(columns)))
         relation.project(", ".join(renamed)).create_view(self.view)
@@ -83,9 +82,10 @@ class Table:
         if self.types[column] != "VARCHAR":
             return f"c{column}::DOUBLE"
         written = text = self.text(column)
-        if self.thousands:
-            is_grouped = f"regexp_full_match({text}, '{grouped_number(self.thousands)}')"
-            written = f"if({is_grouped}, replace({text}, chr({ord(self.thousands)}), ''), {text})"
+        if mark := self.options.thousands:
+            is_grouped = f"regexp_full_match({text}, '{grouped_number(mark)}')"
+            plain = f"regexp_replace({text}, '{thousands_mark(mark)}', '', 'g')"
+            written = f"if({is_grouped}, {plain}, {text})"
         if self.dialect and self.dialect.decimal == ",":
             written = f"replace({written}, ',', '.')"
         return f"CASE WHEN NOT list_contains({list(MISSING)}, {text}) THEN {written}::DOUBLE END"
@@ -203,7 +203,6 @@ class Stack(Table):
             is_padded = any(dialect.may_be_padded for dialect in dialects)
             dialect = dialects[0]._replace(decimal=decimal, may_be_padded=is_padded)
             self.dialect = dialect if set(self.types) == {"VARCHAR"} else None
-            self.thousands = first.thousands
 
     def _union(self, views: Sequence[str]) -> str:
         def cells(places: dict[str, int]) -> Iterator[str]:

@@ -47,6 +47,7 @@ def _blocks(path: Path, encoding: str) -> Iterator[str]:
                 raise SignaError(f"{path} has NUL bytes: it is binary, or needs --encoding utf-16.")
             # Files that were joined end to end keep their byte-order marks.
             block = unicodedata.normalize("NFC", block + rest).replace("\ufeff", "")
+            block = re.sub(r"(?m)^```\w*$", "", block) if "```" in block else block
             yield block if block.endswith("\n") else f"{block}\n"
 
 
