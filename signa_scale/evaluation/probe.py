@@ -1,7 +1,8 @@
 """The linear probe: fit on the training part, choose C on validation, score once on test."""
 
-import itertools
+import copy
 import statistics
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +26,8 @@ from signa_scale.tensors.rows import as_tensor
 COSTS = [2.0**power for power in range(-10, 10)]
 # The paper's multi-label probe has no penalty, so this path runs on until there is next to none.
 MULTILABEL_COSTS = [2.0**power for power in range(0, 25, 3)]
+# Each class is a problem of its own, so this many of them show which C suits all.
+MAX_CLASSES_TO_CHOOSE_COST = 32
 
 
 class SplitScore(NamedTuple):
@@ -52,6 +55,7 @@ class Probe:
         self._matrix, self._graph, self._runtime, self._scratch = matrix, graph, runtime, scratch
         self._multilabel = graph.manifest.multilabel
         self._costs = MULTILABEL_COSTS if self._multilabel else COSTS
+        self._classes = torch.arange(graph.manifest.num_classes)
 
     def scores(
         self, num_splits: int, title: str = "Probing", is_random: bool = False
@@ -89,31 +93,38 @@ class Probe:
     def classifier(self) -> Tensor:
         """Weights fitted on every labelled node, with a C chosen on a fifth of them."""
         split = Split(self._graph, 0, has_test=False)
-        best, _ = self._choose(split, torch.stack(list(self.fit(split))))
-        return next(itertools.islice(self.fit(split, [Role.TRAIN, Role.VALIDATION]), best, None))
+        trial = copy.copy(self)
+        trial._classes = self._classes[:: -(-len(self._classes) // MAX_CLASSES_TO_CHOOSE_COST)]
+        best, _ = trial._choose(split, torch.stack(list(trial.fit(split))))
+        # The smaller Cs only give the solver a start, which is not worth it for many classes.
+        is_whole_path = len(trial._classes) == len(self._classes)
+        costs = self._costs[0 if is_whole_path else best : best + 1]
+        return deque(self.fit(split, [Role.TRAIN, Role.VALIDATION], costs), maxlen=1).pop()
 
-    def fit(self, split: Split, roles: Sequence[Role] = (Role.TRAIN,)) -> Iterator[Tensor]:
-        """The weights [classes, d + 1] for each C."""
+    def fit(
+        self, split: Split, roles: Sequence[Role] = (Role.TRAIN,), costs: Sequence[float] = ()
+    ) -> Iterator[Tensor]:
+        """The weights [classes, d + 1] for each C: the `costs`, or the probe's whole path."""
         # The training rows are read many times, so they are gathered once, in order, on disk.
-        x_file, labels_file = self._scratch / "probe-x.npy", self._scratch / "probe-labels.npy"
-        width, num_classes = self._matrix.shape[1] + 1, self._graph.manifest.num_classes
-        with (
-            ArrayWriter(x_file, np.float32, (width,)) as x_writer,
-            ArrayWriter(labels_file, np.int16, (num_classes,) * self._multilabel) as labels_writer,
-        ):
-            for rows, labels in self._part(split, roles):
-                x_writer.append(rows.numpy())
-                labels_writer.append(labels.numpy())
-        x, y = as_tensor(map_array(x_file)), as_tensor(map_array(labels_file))
+        x_file, width = self._scratch / "probe-x.npy", self._matrix.shape[1] + 1
+        with ArrayWriter(x_file, np.float32, (width,)) as writer:
+            for rows, _ in self._part(split, roles):
+                writer.append(rows.numpy())
+        x = as_tensor(map_array(x_file))
         x = x.to(self._runtime.home_for(x.nbytes))
-        pieces = list(row_chunks(len(x), width + num_classes))
+        nodes, labels = np.concatenate([n for n, _ in split.members(*roles)]), self._graph.labels
+        assert labels is not None
+        pieces = list(row_chunks(len(x), width + self._graph.manifest.num_classes))
         return regularisation_path(
-            lambda: (self._ready(x[i], y[i]) for i in pieces), len(x), self._costs
+            lambda: (self._ready(x[i], torch.from_numpy(labels[nodes[i]])) for i in pieces),
+            len(x),
+            costs or self._costs,
         )
 
     def _part(self, split: Split, roles: Sequence[Role]) -> Iterator[tuple[Tensor, Tensor]]:
         is_empty = True
-        row_cost = self._matrix.shape[1] + len(self._costs) * self._graph.manifest.num_classes
+        row_cost = self._matrix.shape[1] + len(self._costs) * len(self._classes)
+        row_cost += self._graph.manifest.num_classes * self._multilabel
         for rows, labels in split.rows(roles, self._matrix, row_cost):
             is_empty = False
             yield probe_rows(rows), torch.from_numpy(labels)
@@ -125,11 +136,9 @@ class Probe:
 
     def _ready(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         device, labels = self._runtime.device, labels.to(self._runtime.device)
-        if not self._multilabel:
-            labels = labels[:, None] == torch.arange(
-                self._graph.manifest.num_classes, device=device
-            )
-        return x.to(device), labels.float()
+        classes = self._classes.to(device)
+        targets = labels[:, classes] if self._multilabel else labels[:, None] == classes
+        return x.to(device), targets.float()
 
     def _tally(self, split: Split, role: Role, weights: Tensor) -> Tally:
         tally = Tally(weights, self._multilabel)

@@ -150,7 +150,7 @@ def _unpacked(role: str, value: Any, options: TableOptions) -> list[Part]:
         return [(role, value)]
     from signa_scale.importing.readers import networks
 
-    unusable = ("source", "target", "layout", "bipartite")
+    unusable = ("source", "target", "id", "layout", "bipartite")
     options.refuse(unusable, "a network says itself what its nodes and edges are")
     edges, nodes = networks.as_tables(networks.read_file(value) if format_of(value) else value)
     return [("edges", edges), ("nodes", nodes)]

@@ -88,8 +88,9 @@ def hardly_repeats(distinct: int, total: int) -> bool:
 def members(value: str, mark: str | None) -> list[str]:
     """The items of `['a', 'b']`, or the pieces of `a|b`."""
     if listed := BRACKETED.fullmatch(value):
-        item = r"""'([^']*)'|"([^"]*)"|([^,'"]+)""" if "," in value or "'" in value else r"(\S+)()"
-        pieces = ["".join(found) for found in re.findall(item, listed[1])]
+        items = re.findall(r"""'([^']*)'|"([^"]*)"|([^,'"]+)""", listed[1])
+        is_spaced = all(map(is_number, listed[1].split())) and "," not in value
+        pieces = listed[1].split() if is_spaced else ["".join(item) for item in items]
     else:
         pieces = value.split(mark) if mark else [value]
     return [piece.strip() for piece in pieces if piece.strip()]

@@ -8,8 +8,10 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
-from graphs import dense_features, ids_of, links
+from graphs import dense_features, ids_of, links, tiny
+from scipy import sparse
 
+import signa_scale as signa
 from signa_scale import SignaError
 from signa_scale.store.labels import SparseLabels
 
@@ -197,10 +199,6 @@ def test_a_cell_may_hold_a_set(read, cells, members):
 
 
 def test_new_nodes_get_the_members_of_training(read, tmp_path):
-    from graphs import tiny
-
-    import signa_scale as signa
-
     tags = pd.DataFrame({"id": range(6), "tags": [["a", "b"], ["b"], ["c"], [], ["a"], None]})
     run = signa.train(read(RING, tags), tmp_path / "run", tiny())
     graph = read(nodes='id,tags/7,"c,z"/8,b', like=run)
@@ -235,6 +233,7 @@ def test_grouped_digits_are_no_list(read, mark):
         ("-1/-2/0", ["-1", "-2", "0"]),
         ("Arts; Crafts/Travel", ["Arts; Crafts", "Travel"]),
         ("Deep Learning/Rule Learning", ["Deep Learning", "Rule Learning"]),
+        ("[New York]/[Rome]", ["New York", "Rome"]),
         ("3 1/1/2 3", ["1+3", "1", "2+3"]),
     ],
 )
@@ -284,6 +283,8 @@ def test_a_quantity_is_no_label_unless_the_user_says_so(read):
         lambda y: y * 0.25 + 7,
         lambda y: np.array(list("xyz"))[y],
         lambda y: y == 1,
+        lambda y: list(np.eye(3)[y]),
+        lambda y: np.array(["a|b", "b", "c|a"])[y],
         lambda y: 2 * y + np.arange(len(y)) % 2,
         lambda y: y.where(np.arange(len(y)) % 2 == 0),
     ],
@@ -346,6 +347,8 @@ def test_a_few_of_many_classes_are_stored_by_number_and_read_as_rows(read):
     for index in (slice(None), slice(2, 9), np.array([599, 3, 4, 3]), 5, (slice(9), 7), []):
         assert np.array_equal(graph.labels[index], rows[index])
     assert np.array_equal(graph.is_labelled(slice(None)), rows[:, 0] >= 0)
+    beside_a_table = read(RING, labels=sparse.csr_array(rows[:, :100]))
+    assert labels_of(beside_a_table)[:6] == ["0+7", "1+7", "2+7", "", "", "5+7"]
 
 
 def test_the_table_is_read_as_often_for_many_columns_of_flags_as_for_few(read, monkeypatch):

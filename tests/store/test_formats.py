@@ -44,3 +44,10 @@ def test_a_run_of_a_newer_release_is_refused(folder):
     (folder / "mlp" / "run.json").write_text('{"format_version": 99}')
     with pytest.raises(SignaError, match="Upgrade"):
         signa.info(folder / "mlp")
+
+
+def test_labels_that_are_stored_by_class_number_open():
+    graph = signa.Graph.open(VERSIONS[1] / "tags")
+    assert (graph.manifest.label_layout, graph.labels.shape) == ("sparse", (100, 101))
+    assert [np.flatnonzero(row).tolist() for row in graph.labels[:2]] == [[0, 1], [1, 2]]
+    assert graph.schema.columns[0].categories == ["a", "b"]

@@ -79,7 +79,7 @@ def _by_sample(
             if width > MAX_FEATURES:
                 raise too_wide(f"Column {name} of {table.name}", width)
             return Column(name=name, kind="vector", means=[0] * width)
-    if mark := members_mark(sample, is_list):
+    if mark := members_mark(sample, is_list, is_chosen):
         return Column(name=name, kind="members", separator=mark)
     return None
 
@@ -123,15 +123,17 @@ def _vector_width(sample: list[str], is_list: bool) -> int:
     return width if width > 1 or is_list else 0
 
 
-def members_mark(sample: list[str], is_list: bool) -> str | None:
+def members_mark(sample: list[str], is_list: bool = False, is_chosen: bool = False) -> str | None:
     """What stands between the members, if the cells are sets from a vocabulary that repeats."""
-    if is_list or all(map(BRACKETED.fullmatch, sample)):
-        has_spaces = not is_list and any(re.fullmatch(r"\[[\d\s]+\s\d+\]", v) for v in sample)
-        return None if any(":" in v and v[0] == "{" for v in sample) else " " if has_spaces else ","
+    if any(value.startswith("{") and ":" in value for value in sample):
+        return None
     mark = list_mark(sample)
+    if is_list or all(map(BRACKETED.fullmatch, sample)):
+        is_spaced = not is_list and any(re.fullmatch(r"\[[\d\s]+\s\d+\]", v) for v in sample)
+        mark = " " if is_spaced else ","
     pieces = Counter(piece for value in sample for piece in members(value, mark))
     is_text = len(pieces) > FEW and hardly_repeats(len(pieces), pieces.total())
-    return None if is_text and sort_of(pieces) != "whole" else mark
+    return None if is_text and sort_of(pieces) != "whole" and not is_chosen else mark
 
 
 def _categories(

@@ -8,9 +8,10 @@ from scipy import sparse
 
 from signa_scale.disk.chunks import CHUNK_VALUES, Array, row_chunks
 from signa_scale.errors import SignaError
+from signa_scale.importing.source import LabelSets
 from signa_scale.importing.tables.columns import MAX_FEATURES, Dropped, classify, too_wide
 from signa_scale.importing.tables.keys import Key
-from signa_scale.importing.tables.leaks import gives_away, numbers_the_rows
+from signa_scale.importing.tables.leaks import gives_away, numbers_the_rows, signatures
 from signa_scale.importing.tables.long import LongFeatures
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.roles import Place, Roles
@@ -103,7 +104,6 @@ class FeatureMatrix:
             raise too_wide("The set of columns", width)
         # For each column, the part that read it and its place among that part's columns.
         found: dict[Place, tuple[WideFeatures | LongFeatures, int]] = {}
-        self._wide: dict[WideFeatures, list[Place]] = {}
         for key, nodes in nodes_of.items():
             own = {place: column for place, column in chosen.items() if place.table is key.table}
             for place in [place for place in own if own[place].kind == "members"]:
@@ -113,27 +113,36 @@ class FeatureMatrix:
                 wide = WideFeatures(key.table, columns, nodes, self._num_nodes)
                 wide.measure(trains, keep_means=like is not None)
                 found |= {place: (wide, n) for n, place in enumerate(own)}
-                self._wide[wide] = list(own)
         self._chosen = {place: found[place] for place in chosen}
         self.long = _read_long(long_keys, numbering, like)
 
-    def screen(self, labels: Array | None, spared: Collection[Place]) -> dict[Place, str]:
+    def screen(
+        self, labels: Array | LabelSets | None, spared: Collection[Place]
+    ) -> dict[Place, str]:
         """Drop the columns that number the rows or give the label away, and say which they are."""
+        if isinstance(labels, LabelSets):
+            labels = np.where(labels.known, signatures(labels.members), -1)
         nodes = np.arange(self._num_nodes) if labels is None else np.flatnonzero(labels >= 0)
+        num_slots = sum(max(len(column.means), 1) for column in self.columns)
+        count = min(len(nodes), MAX_SCREENED_NODES, 4 * CHUNK_VALUES // max(num_slots, 1))
+        some = np.sort(np.random.default_rng(0).choice(nodes, count, replace=False))
+        values_in = {part: part.values_of(some) for part in dict(self._chosen.values())}
         dropped = {}
-        for wide, places in self._wide.items():
-            count = min(len(nodes), MAX_SCREENED_NODES, 8 * CHUNK_VALUES // wide.num_slots + 1)
-            some = np.sort(np.random.default_rng(0).choice(nodes, count, replace=False))
-            for n, values in wide.single_values(some):
-                if places[n] in spared:
-                    continue
-                known = values[~np.isnan(values)]
-                is_whole = wide.columns[n].kind == "number" and (known % 1 == 0).all()
-                may_count = is_whole and len(np.unique(known)) == len(known)
-                if may_count and numbers_the_rows(wide.whole_column(n)):
-                    dropped[places[n]] = "dropped: id-like"
-                elif labels is not None and gives_away(values, labels[some]):
-                    dropped[places[n]] = "dropped: gives the label away (--include keeps it)"
+        for place, (part, n) in self._chosen.items():
+            if place in spared:
+                continue
+            values = values_in[part][n]
+            known = values[~np.isnan(values)]
+            may_count = part.columns[n].kind == "number" and (known % 1 == 0).all()
+            may_count = may_count and len(np.unique(known)) == len(known)
+            if (
+                may_count
+                and isinstance(part, WideFeatures)
+                and numbers_the_rows(part.whole_column(n))
+            ):
+                dropped[place] = "dropped: id-like"
+            elif labels is not None and gives_away(values, labels[some]):
+                dropped[place] = "dropped: gives the label away (--include keeps it)"
         self._chosen = {place: at for place, at in self._chosen.items() if place not in dropped}
         return dropped
 

@@ -13,10 +13,12 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from signa_scale.errors import SignaError
-from signa_scale.importing.classes import check_flags
+from signa_scale.importing.classes import check_flags, from_flags
 from signa_scale.importing.readers import arrays
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.keys import Key
+
+MAX_DENSE_CLASSES = 64
 
 
 def is_indexed(role: str, source: Any, id_names: Collection[str]) -> bool:
@@ -85,6 +87,12 @@ def with_ids(role: str, source: Any, ids: Any, id_name: str) -> list[tuple[str, 
         entries = array.tocoo()
         long = {id_name: ids.take(entries.row), "feature": entries.col, "value": entries.data}
         return [("nodes", pa.table(key)), (role, pa.table(long))]
+    if sparse.issparse(array) and array.shape[1] > MAX_DENSE_CLASSES:
+        check_flags(array)
+        sets = from_flags(array)
+        sets.members.eliminate_zeros()
+        parts, unknown = (sets.members.indptr, sets.members.indices), pa.array(~sets.known)
+        return [(role, pa.table(key | {"label": pa.ListArray.from_arrays(*parts, mask=unknown)}))]
     rows = (array.toarray() if sparse.issparse(array) else array).reshape(len(ids), -1)
     if role == "labels" and rows.shape[1] == 1:
         return [(role, pa.table(key | {"label": rows[:, 0]}))]

@@ -1,5 +1,7 @@
 """Columns that must not be features, whatever their name: row numbers and copies of the label."""
 
+from typing import Any
+
 import numpy as np
 
 from signa_scale.disk.chunks import Array
@@ -9,6 +11,14 @@ from signa_scale.importing.values import FEW
 MIN_SURPRISE = 14
 # A copy may have typing errors: this share of those that guessing would make.
 MAX_ERRORS = 0.02
+
+
+def signatures(rows: Any) -> Array:
+    """A number for each row of a dense or sparse matrix, the same only for equal rows."""
+    weights = np.random.default_rng(0).random(rows.shape[1])
+    # A dense product may round equal rows differently, and a plain sum does not.
+    sums: Array = (rows * weights).sum(1) if isinstance(rows, np.ndarray) else rows @ weights
+    return sums
 
 
 def numbers_the_rows(values: Array) -> bool:

@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet
 from scipy import sparse
 
-from signa_scale.disk.chunks import Array
+from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.disk.npy import ArrayWriter, map_array
 from signa_scale.errors import SignaError
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.columns import MAX_FEATURES, too_wide
 from signa_scale.importing.tables.keys import Key
+from signa_scale.importing.tables.leaks import signatures
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.table import Table
 from signa_scale.importing.values import MISSING, canonical, check_spellings
@@ -127,6 +128,12 @@ class LongFeatures:
                 f"{table.name} gives feature {feature} of node {numbering.id_of(node)} {values}. "
                 "Keep one finite value for each node and feature."
             )
+
+    def values_of(self, nodes: Array) -> list[Array]:
+        """The column as one number for each of some nodes; NaN for those without entries."""
+        pieces = row_chunks(int(nodes.max(initial=0)) + 1, 256)
+        sums = np.concatenate([signatures(next(self.blocks(rows))) for rows in pieces])[nodes]
+        return [np.where(sums == 0, np.nan, sums)]
 
     def blocks(self, rows: slice) -> Iterator[Any]:
         pointers = self._nodes.searchsorted(np.arange(rows.start, rows.stop + 1))

@@ -56,6 +56,7 @@ class Parts:
             options.refuse(["sheet"], "no input is a workbook")
         if not self.edges:
             options.refuse(["source", "target", "layout"], "there is no table of edges")
+            options.refuse(() if self._earlier.kinds else ["bipartite"], "there are no edges")
         if not (self.wide or self.long):
             options.refuse(["id", "unknown_ids"], "there is no table of nodes")
 

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from signa_scale.disk.chunks import Array
 from signa_scale.errors import SignaError, listing
 from signa_scale.importing.options import LABEL_OPTIONS, ROW_NUMBER, TableOptions
@@ -54,7 +52,7 @@ class TableReader:
         trains = None if splits is None else splits[:, 0] == Role.TRAIN
         matrix = FeatureMatrix(chosen, parts.long, nodes_of, numbering, trains, like)
         if not like:
-            uses |= matrix.screen(labels if isinstance(labels, np.ndarray) else None, roles.named)
+            uses |= matrix.screen(labels, roles.named)
 
         self._notes += [line for edges in parts.edges for line in edges.summary]
         for key, nodes in nodes_of.items():

@@ -177,7 +177,7 @@ def _holds_flags(place: Place) -> bool:
 
 def _names_the_nodes(place: Place) -> bool:
     """Whether nearly every node has a value of its own, as in Gephi's `Label`."""
-    if not _is_scalar(place) or members_mark(place.sample(), is_list=False):
+    if not _is_scalar(place) or members_mark(place.sample()):
         return False
     known = f"nullif({place.table.text(place.column)}, '')"
     query = f"SELECT count(DISTINCT {known}), count({known}) FROM {place.table.view}"

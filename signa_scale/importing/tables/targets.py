@@ -14,6 +14,7 @@ from signa_scale.importing.classes import FLAG_VALUES, Classes, LabelSource, fro
 from signa_scale.importing.options import TableOptions, question
 from signa_scale.importing.source import LabelSets, split_roles
 from signa_scale.importing.tables.keys import Key
+from signa_scale.importing.tables.leaks import signatures
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.roles import PARTS, Place, Roles
 from signa_scale.importing.values import MISSING, canonical
@@ -64,9 +65,7 @@ class Targets:
     def _refuse_rival_rows(
         self, place: Place, nodes: Array, codes: Array, classes: Classes
     ) -> None:
-        # Each distinct set of classes gets its own sum, so that spellings of one label agree.
-        weights = np.random.default_rng(0).random(classes.sets.members.shape[1])
-        meanings = (classes.sets.members @ weights)[codes]
+        meanings = signatures(classes.sets.members)[codes]
         if (rival := self._rival(place, nodes, meanings)) is not None:
             raise question(
                 f"{rival} That is a mistake to mend, or the node has several labels.",

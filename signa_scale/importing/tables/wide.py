@@ -14,6 +14,7 @@ from signa_scale.disk.space import require_space
 from signa_scale.errors import SignaError
 from signa_scale.importing.options import flag
 from signa_scale.importing.tables.columns import vector_sql
+from signa_scale.importing.tables.leaks import signatures
 from signa_scale.importing.tables.table import Table
 from signa_scale.importing.values import MISSING, canonical
 from signa_scale.store.schema import Column
@@ -40,7 +41,7 @@ class WideFeatures:
             for rows in row_chunks(num_nodes, width):
                 writer.append(np.full((rows.stop - rows.start, width), np.nan, dtype))
         self._slots = np.lib.format.open_memmap(path, "r+")
-        self.num_slots, self.num_unseen, done = width, 0, 0
+        self.num_unseen, done = 0, 0
         for batch in table.batches(self._query(columns), 4 * width):
             parts = [
                 self._read(cells, column, done)
@@ -115,12 +116,10 @@ class WideFeatures:
                 changes["means"] = means[slots].tolist()
             self.columns[n] = column.model_copy(update=changes)
 
-    def single_values(self, nodes: Array) -> Iterator[tuple[int, Array]]:
-        """The place in `columns` of each number or category, and its values for some nodes."""
-        values = np.asarray(self._slots[nodes])
-        for n, column in enumerate(self.columns):
-            if column.kind != "vector":
-                yield n, values[:, self._starts[n]]
+    def values_of(self, nodes: Array) -> list[Array]:
+        """Each column as one number for each of some nodes."""
+        slots = np.split(np.asarray(self._slots[nodes]), self._starts[1:-1], axis=1)
+        return [block[:, 0] if block.shape[1] == 1 else signatures(block) for block in slots]
 
     def whole_column(self, n: int) -> Array:
         return np.asarray(self._slots[:, self._starts[n]])
