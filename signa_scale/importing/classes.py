@@ -106,11 +106,12 @@ def _words_for_unknown(
 
 def _check_classes(names: Sequence[str], sizes: Mapping[str, int], source: LabelSource) -> None:
     fractions = [name for name in names if re.fullmatch(r"-?\d*[.,]\d+(e-?\d+)?", name)]
+    num_single = sum(sizes[name] == 1 for name in names)
     is_spread = (
-        len(names) > FEW // 2
+        (len(names) > FEW // 2 or num_single == len(names) > 4)
         and all(map(WHOLE.fullmatch, names))
         and int(names[-1]) - int(names[0]) >= 2 * len(names)
-        and 3 * sum(sizes[name] == 1 for name in names) > len(names)
+        and 3 * num_single > len(names)
     )
     if (fractions or is_spread) and not source.are_classes:
         problem = (

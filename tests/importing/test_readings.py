@@ -71,6 +71,8 @@ def labels_of(graph):
         ("ann,bo,cy/0,1,0/1,0,1/0,1,0", ["ann-bo", "bo-cy"]),
         ("from_time,to_time,u,v/09:00,10:00,a,b/11:00,12:00,b,c", ["a-b", "b-c"]),
         ("id,start,end,node_a,node_b/1,1990,1995,a,b/2,1991,1999,b,c", ["a-b", "b-c"]),
+        (",0,1/0,7,8/1,8,9", ["7-8", "8-9"]),
+        ("0 2 0 0 0/0 0 3 0 0/0 0 0 0 0/0 0 0 0 0/0 0 4 0 0", ["0-1", "1-2", "2-4"]),
         ("start,end,weight/1,2,5/2,3,7", ["1-2", "2-3"]),
         ("Ann Lee\tBo Lee/Bo Lee\tCy Day", ["Ann Lee-Bo Lee", "Bo Lee-Cy Day"]),
         ('s,d,note/a,b,"two/lines"/b,c,5" nail', ["a-b", "b-c"]),
@@ -121,7 +123,7 @@ def test_a_stray_quote_far_below_the_sample_loses_no_row(read):
 def test_adjacency_lists_keep_nodes_without_neighbours(read):
     with pytest.raises(SignaError, match="--layout lists"):
         read("0 1 2 3/1 2/4")
-    for text in ("0 1 2 3/1 2/4", "4/0: 1 2 3/1: 2", "0,1,2,3/1,2,,/4,,,"):
+    for text in ("#script.py/# today/0 1 2 3/1 2/2/3/4", "4/0: 1 2 3/1: 2", "0,1,2,3/1,2,,/4,,,"):
         graph = read(text, layout="lists")
         assert (links(graph), graph.num_nodes) == (STAR, 5)
     frame = pd.DataFrame({"source": [0, 1, 4], "target": [[1, 2, 3], [2], []]})
@@ -382,3 +384,8 @@ def test_a_likely_slip_is_asked_about(read, parts):
 
 def test_ids_in_which_case_matters_stay_apart(read):
     assert read("s,d/a,A/A,b/Ann,ann/Ann,b/ann,a").num_nodes == 5
+
+
+def test_years_are_not_taken_for_ends_beside_numeric_ids(read):
+    with pytest.raises(SignaError, match="--source p --target q"):
+        read("p,q,start,end/1,2,1999,2001/2,3,1990,2004")

@@ -12,15 +12,19 @@ from signa_scale.disk.chunks import CHUNK_VALUES
 from signa_scale.importing.options import TableOptions
 from signa_scale.runtime.interrupts import raise_if_interrupted
 
+MEMORY_MB = 1000
+
 
 class Database:
     """A connection that spills to `scratch` and never reaches for the network."""
 
     def __init__(self, scratch: Path, options: TableOptions) -> None:
-        self.options = options
+        self.options, self._widest = options, 0
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
-            "memory_limit": "1GB",
+            "memory_limit": f"{MEMORY_MB}MB",
+            # A folder of parts is one long UNION.
+            "max_expression_depth": 100_000,
             "temp_directory": str(scratch / "duckdb"),
         }
         self.connection: Any = duckdb.connect(config=settings)
@@ -33,6 +37,11 @@ class Database:
             "SET disabled_optimizers = 'join_order,build_side_probe_side'"
         )
         self.scratch, self._counter = scratch, itertools.count()
+
+    def make_room_for(self, num_columns: int) -> None:
+        """DuckDB keeps buffers for every column that a query reads, and cannot spill them."""
+        self._widest = max(self._widest, num_columns)
+        self.connection.execute(f"SET memory_limit = '{MEMORY_MB + self._widest // 2}MB'")
 
     def close(self) -> None:
         # After Ctrl-C, DuckDB's threads go on with the query, and closing would wait for them.

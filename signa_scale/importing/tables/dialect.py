@@ -65,13 +65,14 @@ def sniff(text: str, file: TextFile) -> Dialect:
         return usual(cells) or any(names.plain(cell) in given for cell in cells)
 
     text = ATTRIBUTES.sub("{}", text) if role == "edges" else text
-    lines = text.split("\n")
-    delimiter = (options.delimiter or _delimiter(lines)).replace("::", COLONS)
+    is_lists = role == "edges" and options.layout == "lists"
+    # In lists, the length of a row cannot show that `#word` is a comment.
+    lines = (re.sub(r"(?m)^#", "# ", text) if is_lists else text).split("\n")
+    delimiter = (options.delimiter or _delimiter(lines, is_lists)).replace("::", COLONS)
     rows = _skip_comments(parse(text, delimiter, options.quotes), lines, is_named)
     if not rows:
         raise SignaError(f"{name} is empty.")
     is_ragged = len({len(row.cells) for row in rows}) > 1
-    is_lists = role == "edges" and options.layout == "lists"
     first, *rest = rows if is_lists else _skip_title(rows, name, is_named)
     has_header = _has_header(first.cells, [row.cells for row in rest], is_named, file)
     if has_header is None:
@@ -79,7 +80,12 @@ def sniff(text: str, file: TextFile) -> Dialect:
     data = [row.cells for row in (rest if has_header else [first, *rest])]
     columns = first.cells if has_header else [str(n + 1) for n in range(len(first.cells))]
     is_folded = is_lists and (is_ragged or not has_header)
-    is_folded |= role == "labels" and not has_header and (is_ragged or bool(options.multilabel))
+    if role == "labels" and has_header:
+        is_folded = (
+            is_ragged and len(columns) == 2 and (delimiter == " " or bool(options.multilabel))
+        )
+    elif role == "labels":
+        is_folded = is_ragged or bool(options.multilabel)
     if is_folded:
         columns, data = [*columns, "2"][:2], list(map(fold, data))
     sample = [(cells + [""] * len(columns))[: len(columns)] for cells in data]
@@ -119,13 +125,15 @@ def parse(text: str, delimiter: str, quotes: bool | None) -> list[Row]:
     return rows
 
 
-def _delimiter(lines: list[str]) -> str:
+def _delimiter(lines: list[str], is_lists: bool) -> str:
     # The sniffer counts characters, so it is shown no quoted text and no runs of spaces.
     text = "\n".join(line.strip(" ") for line in lines[:100] if not COMMENT.match(line))
     text = re.sub(" +", " ", re.sub(r""""[^"]*"|["']""", "x", text)).replace("::", COLONS)
     shown = [line for line in text.split("\n") if line.strip()]
     is_lone_name = bool(shown) and names.plain(shown[0]) in {*names.NODE_IDS, "name"}
-    marks = [m for m in DELIMITERS if 2 * sum(m in line for line in shown) >= len(shown) > 0]
+    # Most nodes of an adjacency list may stand alone on their lines.
+    needed = 1 if is_lists else max(len(shown) / 2, 1)
+    marks = [mark for mark in DELIMITERS if sum(mark in line for line in shown) >= needed]
     if not marks or (is_lone_name and marks == [" "]):
         return ","
     sniffer = csv.Sniffer()
@@ -187,7 +195,10 @@ def _has_header(
     if is_edges and file.options.layout == "lists" and len(first) != 2:
         return False
     if any(map(is_number, first)):
-        return told if _may_be_numbered_header(first, rest, is_edges) else False
+        is_doubtful = _may_be_numbered_header(first, rest, is_edges)
+        return (
+            told if is_doubtful and (is_number(first[0]) or not file.is_node(first[0])) else False
+        )
     below = [[row[i] for row in rest if len(row) > i] for i in range(len(first))]
     are_numbers = (sort_of(cells) in ("whole", "fraction") for cells in below)
     if any(numbers and top not in MISSING for top, numbers in zip(first, are_numbers, strict=True)):
@@ -201,6 +212,8 @@ def _has_header(
     families = {re.sub(r"\d+", "0", cell) for cell in seen}
     if any(cell in seen for cell in first) or re.sub(r"\d+", "0", first[0]) in families:
         return False
+    if len(rest) > 2 and all("0" in family for family in families) and "".join(first).isalpha():
+        return True
     is_numbered = bool(names.edge_ends(first)) and len(names.words(first[0])) > 1
     return is_numbered or any(names.plain(c) in {*names.LABELS, "name"} for c in first) or None
 

@@ -64,9 +64,11 @@ def _layout(table: Table) -> str | None:
     corner = [list(map(canonical, cells[: len(columns)])) for cells in columns]
     are_flags = {cell for cells in corner for cell in cells} <= {"0", "1"}
     is_symmetric = corner == list(map(list, zip(*corner, strict=False)))
-    # Three edges with weights can be symmetric by chance.
-    is_symmetric &= width > 4 or len({row[n] for n, row in enumerate(corner) if n < len(row)}) == 1
-    is_matrix = has_row_ids or are_flags or is_symmetric
+    diagonal = {row[n] for n, row in enumerate(corner) if n < len(row)}
+    # A few edges with weights can be symmetric, or have zeros on the diagonal, by chance.
+    has_zeros = diagonal == {"0"}
+    is_likely = (is_symmetric or has_zeros) if width > 4 else (is_symmetric and len(diagonal) == 1)
+    is_matrix = has_row_ids or are_flags or is_likely
     return "matrix" if is_matrix and table.num_rows == width - has_row_ids else None
 
 

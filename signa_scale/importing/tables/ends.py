@@ -12,6 +12,7 @@ from signa_scale.importing.tables.dialect import header_question
 from signa_scale.importing.tables.table import Table
 from signa_scale.importing.values import (
     BRACKETED,
+    FEW,
     MISSING,
     list_mark,
     members,
@@ -22,6 +23,7 @@ from signa_scale.importing.values import (
 HEAD_ROWS = 100_000
 MAX_CANDIDATES = 8
 UNIX_TIME = re.compile(r"(9\d{8}|8\d{8}|1\d{9}(\d{3})?)(\.\d+)?")
+WHEN = re.compile(rf"(19|20)\d\d(\d{{4}})?|{UNIX_TIME.pattern}")
 
 Pair = tuple[int, int]
 
@@ -67,23 +69,29 @@ def _by_names(table: Table) -> Pair:
         return next(iter(names.edge_ends(table.columns)), (0, 1))
     possible = [n for n in every if _may_hold_ids(table, n)]
     words = [n for n in possible if sort_of(table.sample(n)) == "text" or _named_as_ids(table, [n])]
-
-    def is_no_end(n: int) -> bool:
-        """`start` and `end` may well be times. Other names are doubted only for dates."""
-        parts = set(names.words(table.columns[n]))
-        is_span = bool(parts & names.SPAN_WORDS) and n not in words
-        is_rivalled = n not in possible or (len(words) >= 2 and not parts & {"from", "to"})
-        is_rivalled |= len(words) >= 2 and all(map(UNIX_TIME.fullmatch, table.sample(n)))
-        is_time = bool(parts & names.TIMES) or sort_of(table.sample(n)) == "time"
-        return is_time or (is_span and is_rivalled)
-
-    usual = names.edge_ends(["" if is_no_end(n) else table.columns[n] for n in every])
+    times = [n for n in every if _is_time(table, n, len(possible), len(words))]
+    usual = names.edge_ends(["" if n in times else table.columns[n] for n in every])
     if len(usual) == 1:
         return usual[0]
-    for candidates in (possible, _named_as_ids(table, possible)):
+    for candidates in (possible, words if times else [], _named_as_ids(table, possible)):
         if len(candidates) == 2 and not usual:
             return candidates[0], candidates[1]
     raise _which_ends(table, usual or list(combinations(words if words[1:] else every, 2)))
+
+
+def _is_time(table: Table, column: int, num_possible: int, num_likely: int) -> bool:
+    """Whether a column says when an edge held.
+
+    Numbers under `start` or `from` may do, if other columns are possible or likely ends.
+    """
+    words, sample = set(names.words(table.columns[column])), table.sample(column)
+    sort = sort_of(sample)
+    if words & names.TIMES or sort == "time":
+        return True
+    if sort == "text" or not words & names.SPAN_WORDS or "id" in words:
+        return False
+    is_doubtful = num_possible >= 4 and all(map(WHEN.fullmatch, sample))
+    return sort == "fraction" or is_doubtful or (num_likely >= 2 and not words & {"from", "to"})
 
 
 def _named_as_ids(table: Table, columns: Sequence[int]) -> list[int]:
@@ -97,6 +105,9 @@ def _by_values(table: Table) -> Pair:
     every = range(min(len(table.columns), MAX_CANDIDATES))
     possible = [n for n in every if _may_hold_ids(table, n)]
     sorts = [sort_of(table.sample(n)) for n in every]
+    if table.columns == ["", "0", "1"]:
+        # pandas wrote its index before two columns without names.
+        return 1, 2
     if len(every) == 2:
         if len(possible) == 1 and "empty" not in sorts:
             raise _which_ends(table, [(0, 1)])
@@ -113,12 +124,14 @@ def _by_values(table: Table) -> Pair:
         return sharing[0]
 
     def is_rival(a: int, b: int) -> bool:
-        if sorts[a] == "text" or (0, 1) not in sharing:
-            return (
-                sorts[a] == "text" or "text" in sorts[:2] or 2 * len(ids[a] & ids[b]) > len(ids[b])
-            )
+        """Small numbers, such as weights, are among the ids by chance. It takes more than that."""
+        shared = len(ids[a] & ids[b])
+        if "text" in (sorts[a], *sorts[:2]):
+            return True
+        if (0, 1) not in sharing:
+            return 2 * shared > len(ids[b])
         is_richer = len(ids[b]) > 1.5 * min(len(ids[0]), len(ids[1]))
-        return a < 2 and is_richer and 2 * len(ids[a] & ids[b]) >= min(len(ids[a]), len(ids[b]))
+        return a < 2 and is_richer and 2 * shared >= min(len(ids[a]), len(ids[b]))
 
     rivals = [pair for pair in sharing if pair != (0, 1) and is_rival(*pair)]
     if not sharing and sorts[:3] == ["text"] * 3 and not BRACKETED.fullmatch(cells[2][0]):
@@ -126,7 +139,8 @@ def _by_values(table: Table) -> Pair:
     if sorts[0] == "whole" and _counts_rows(cells[0]) and 2 in possible and len(ids[2]) > 1:
         rivals += [(1, 2)] if sorts[1] == sorts[2] else []
     are_flags = len(cells[0]) > 4 and len(ids[0] | ids[1]) <= 2
-    if rivals or are_flags or possible[:2] != [0, 1]:
+    is_square = len(cells[0]) == len(table.columns) > 4
+    if rivals or is_square or are_flags or possible[:2] != [0, 1]:
         raise _which_ends(table, list(dict.fromkeys([*rivals, *sharing[:1], (0, 1)])))
     return 0, 1
 
@@ -141,7 +155,7 @@ def _which_ends(table: Table, pairs: Sequence[Pair]) -> SignaError:
         f"{flag('source', table.spelled(a))} {flag('target', table.spelled(b))}": ""
         for a, b in pairs[:3]
     }
-    if not table.has_names and len(table.columns) > 2:
+    if table.columns[:3] == ["1", "2", "3"]:
         readings["--source 1 --target 2 --bipartite"] = "for users and the items that they rated"
         readings["--layout lists"] = "for an adjacency list"
         readings["--layout matrix"] = "for an adjacency matrix"
@@ -160,9 +174,14 @@ def _check_first_row(table: Table, ends: Pair) -> None:
         return
     below = {row[n] for row in rest for n in ends}
     is_doubtful = False
-    if first == [str(n) for n in range(len(first))] and not below & {first[n] for n in ends}:
-        mentions = " OR ".join(f"{table.text(n)} IN ('{ends[0]}', '{ends[1]}')" for n in ends)
-        is_doubtful = len(table.rows(f"SELECT 1 FROM {table.view} WHERE {mentions} LIMIT 2")) == 1
+    # A long comma-separated list may count from 1 below such a header. A chain is told by its look.
+    may_count_from_1 = table.dialect.delimiter == "," and len(rest) > FEW
+    may_count_from_1 &= not _counts_rows([row[0] for row in rest[:FEW]])
+    unused = [first[n] for n in ends[: 1 if may_count_from_1 else 2]]
+    if first == [str(n) for n in range(len(first))] and not below & set(unused):
+        mentions = " OR ".join(f"list_contains($1, {table.text(n)})" for n in ends)
+        query = f"SELECT 1 FROM {table.view} WHERE {mentions} LIMIT 2"
+        is_doubtful = len(table.rows(query, unused)) == 1
     elif all(cell.isdecimal() and int(cell) <= int(first[0]) for cell in below):
         is_doubtful = len(rest) > 3 and int(first[-1]) == table.num_rows - 1
     if is_doubtful:

@@ -15,6 +15,7 @@ from signa_scale.importing.tables.leaks import gives_away, numbers_the_rows, sig
 from signa_scale.importing.tables.long import LongFeatures
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.roles import Place, Roles
+from signa_scale.importing.tables.table import row_cost
 from signa_scale.importing.tables.wide import WideFeatures
 from signa_scale.store.schema import Column, Schema
 
@@ -165,7 +166,8 @@ class FeatureMatrix:
     def chunks(self) -> Iterator[Any]:
         sources, width = self._sources, self.width
         dense_width = sum(len(column.means) for column in self.columns)
-        for rows in row_chunks(self._num_nodes, min(width, dense_width + len(sources) + 256)):
+        cost = row_cost(min(width, dense_width + len(sources) + 256), len(sources) // 4)
+        for rows in row_chunks(self._num_nodes, cost):
             by_part = {part: list(part.blocks(rows)) for part in dict(sources)}
             blocks = [by_part[part][n] for part, n in sources]
             if dense_width == width:

@@ -37,6 +37,7 @@ class Table:
     ) -> None:
         self.database, self.name, self.role, self.columns = database, name, role, columns
         self.view, self.options = database.new_name(), database.options
+        database.make_room_for(len(columns))
         self.types = [str(kind) for kind in relation.types]
         renamed = (f"#{n + 1} AS c{n}" for n in range(len(columns)))
         relation.project(", ".join(renamed)).create_view(self.view)
@@ -110,7 +111,7 @@ class Table:
         if not columns:
             return counts
         query = f"SELECT {', '.join(f'c{n}::VARCHAR' for n in columns)} FROM {self.view}"
-        with closing(self.batches(query, max(len(columns), 16))) as batches:
+        with closing(self.batches(query, row_cost(max(len(columns), 16), len(columns)))) as batches:
             for batch in batches:
                 for counted, cells in zip(counts, batch.columns, strict=True):
                     if len(counted) <= limit:
@@ -234,6 +235,11 @@ class Stack(Table):
         headings = [heading for part in self._parts for heading in part.headings()]
         more = [f"and {len(headings) - 10:,} more parts"] if len(headings) > 10 else []
         return headings[:10] + more
+
+
+def row_cost(values: int, num_columns: int) -> int:
+    """What a row counts as in a chunk. Each column costs a call a chunk, so many get more rows."""
+    return values // (num_columns // 256 + 1)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from signa_scale.errors import SignaError
 from signa_scale.importing.options import flag
 from signa_scale.importing.tables.columns import vector_sql
 from signa_scale.importing.tables.leaks import signatures
-from signa_scale.importing.tables.table import Table
+from signa_scale.importing.tables.table import Table, row_cost
 from signa_scale.importing.values import MISSING, canonical
 from signa_scale.store.schema import Column
 
@@ -42,7 +42,7 @@ class WideFeatures:
                 writer.append(np.full((rows.stop - rows.start, width), np.nan, dtype))
         self._slots = np.lib.format.open_memmap(path, "r+")
         self.num_unseen, done = 0, 0
-        for batch in table.batches(self._query(columns), 4 * width):
+        for batch in table.batches(self._query(columns), row_cost(4 * width, len(columns))):
             parts = [
                 self._read(cells, column, done)
                 for cells, column in zip(batch.columns, self.columns, strict=True)
