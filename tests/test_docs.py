@@ -45,6 +45,13 @@ def test_the_loader_of_the_api_reference_separates_the_karate_club():
     assert (club[cosines.argmax(1)] == club).float().mean() > 0.7
 
 
+def test_the_readmes_python_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (script,) = python_blocks(DOCS.parent / "README.md")
+    exec(script, names := {})
+    assert len(names["vectors"]) == 77 and "Cosette" in names["vectors"].index
+
+
 def test_the_api_reference_has_every_name_and_argument():
     text = (DOCS / "api.md").read_text()
     for name in signa.__all__:
