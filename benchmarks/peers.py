@@ -101,7 +101,7 @@ def main() -> None:
     panel.set(xlabel="training time (s)", ylabel="test micro-F1", xlim=(0, None))
     panel.set_title(f"{name}: width {DGI_WIDTH}, fp32")
     panel.set_ylim(top=panel.get_ylim()[1] + 0.3)
-    panel.legend(frameon=False, loc="center right")
+    panel.legend(frameon=False, loc="center right", bbox_to_anchor=(1, 0.65))
     save(figure, arguments.plot)
 
 
