@@ -85,11 +85,16 @@ def test_the_published_files_have_the_papers_sizes(published, name, sizes):
         ("flickr", "adj_full.npz", b"PK", r"raw/flickr/adj_full\.npz is damaged"),
         ("flickr", "role.json", b'{"tr": []}', r"role\.json .* has no 'va'"),
         ("flickr", "role.json", b'{"tr": [1], "va": [1], "te": []}', "Node 1 is in two parts"),
-        ("ogbn-arxiv", "raw/edge.csv.gz", gzip.compress(b"0,1\n2\n"), r"edge\.csv\.gz is damaged"),
         (
             "ogbn-arxiv",
             "raw/edge.csv.gz",
-            gzip.compress(b"0,1\n")[:-6],
+            gzip.compress(b"0,1\n2\n", mtime=0),
+            r"edge\.csv\.gz is damaged",
+        ),
+        (
+            "ogbn-arxiv",
+            "raw/edge.csv.gz",
+            gzip.compress(b"0,1\n", mtime=0)[:-6],
             r"edge\.csv\.gz is damaged",
         ),
     ],

@@ -97,10 +97,13 @@ class Roles:
     def _one(self, option: str, given: str | None, usual: list[Place]) -> Place | None:
         candidates = self.find(given) if given else usual
         if len({place.name for place in candidates}) > 1:
+            readings = {place.as_flag(option): "" for place in candidates[:3]}
+            if option == "label" and not candidates[0].table.has_names:
+                readings["--multilabel"] = "if a row lists several labels"
             raise question(
                 f"Which column is the {option.replace('_', ' ')}? The candidates are "
                 f"{listing([place.name for place in candidates])}.",
-                {place.as_flag(option): "" for place in candidates[:3]},
+                readings,
             )
         return next(iter(candidates), None)
 
