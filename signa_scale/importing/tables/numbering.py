@@ -114,6 +114,9 @@ class Numbering:
         if self.are_integers or not keys:
             return
         rows, where = self._database.rows, keys[0].table.name
+        # Most graphs have no id that could be a slip, and this finds that out quickly.
+        if not rows(r"SELECT 1 FROM nodes WHERE regexp_matches(id, '[^ -@\[-~]|\.$') LIMIT 1"):
+            return
         for (rounded,) in rows(f"SELECT id FROM nodes WHERE id SIMILAR TO '{ROUNDED}' LIMIT 1"):
             raise typing_error(f"A spreadsheet seems to have rounded the id {rounded} in {where}")
         loose = f"rtrim(lower(if(strlen(id) = length(id), id, translate(id, {FULL_WIDTH}))), '.')"
