@@ -49,7 +49,8 @@ def _layout(table: Table) -> str | None:
     has_row_ids = _has_row_ids(table)
     columns = [table.sample(n) for n in range(has_row_ids, min(width, 50))]
     sorts = set(map(sort_of, columns))
-    if not table.has_names and len(columns[0]) == 2 and sorts in ({"whole"}, {"text"}):
+    is_bare = all(map(str.isdecimal, table.columns))
+    if is_bare and len(columns[0]) == 2 and sorts in ({"whole"}, {"text"}):
         raise question(
             f"{table.name} has two rows of {width:,} cells.",
             {
