@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -57,6 +57,8 @@ class ModelConfig(Section):
 
 
 class FeaturesConfig(Section):
+    # None is left to the graph. A run that was saved without this key read the features.
+    input: Literal["features", "spectrum"] | None = None
     binary: bool = False
     scaling: Scaling = "robust"
 
@@ -115,10 +117,49 @@ class TrainConfig(Section):
         return device
 
 
+class Channel(NamedTuple):
+    """A part of an embedding, written as in `0.7*features+1`: a weight, a source and its hops."""
+
+    source: str
+    hops: int = 0
+    weight: float = 1.0
+
+    @classmethod
+    def parse(cls, text: str) -> "Channel":
+        found = re.fullmatch(r"(?:(\d*\.?\d+)\*)?(signa|spectrum|features)(?:\+(\d))?", text)
+        if not found:
+            raise ValueError("a channel is signa, spectrum or features, as in 0.7*features+1")
+        return cls(found[2], int(found[3] or 0), float(found[1] or 1))
+
+
 class EmbedConfig(Section):
     dtype: Literal["fp32", "fp16"] = "fp32"
     batch_size: Count = 2048
+    channels: Annotated[tuple[str, ...], Field(min_length=1)] = ("signa",)
+    width: Count | None = None
     blend: bool = False
+
+    @field_validator("channels", mode="before")
+    @classmethod
+    def _split_channels(cls, value: Any) -> Any:
+        return value.replace(" ", "").split(",") if isinstance(value, str) else value
+
+    @field_validator("channels")
+    @classmethod
+    def _check_channels(cls, channels: tuple[str, ...]) -> tuple[str, ...]:
+        for text in channels:
+            Channel.parse(text)
+        return channels
+
+    @property
+    def is_encoder_alone(self) -> bool:
+        """Then the embeddings are the encoder's output as it is, and `width` does not apply."""
+        return self.channels == ("signa",)
+
+    def mixing_settings(self) -> dict[str, Any]:
+        if self.is_encoder_alone:
+            return {}
+        return {"embed.channels": list(self.channels), "embed.width": self.width}
 
 
 class ProbeConfig(Section):
@@ -153,6 +194,11 @@ class Config(Section):
         if config.train.inductive and config.probe.split == "random":
             raise SignaError(
                 f"{source}: probe.split=random would test on nodes that train.inductive trains on."
+            )
+        if config.train.inductive and not config.embed.is_encoder_alone:
+            raise SignaError(
+                f"{source}: embed.channels would be fitted on nodes that train.inductive holds "
+                "out. Set embed.channels=signa, and embed.blend=true to mix in the neighbours."
             )
         return config
 

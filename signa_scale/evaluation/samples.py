@@ -41,9 +41,7 @@ def structure_pairs(graph: Graph) -> dict[str, Array]:
     others = rng.integers(graph.num_nodes, size=(2, NUM_PAIRS))
 
     def are_apart(u: int, v: int) -> bool:
-        near = indices[indptr[u] : indptr[u + 1]]
-        place = near.searchsorted(np.int32(v))
-        return u != v and (place == len(near) or near[place] != v)
+        return u != v and not graph.structure.has_edge(u, v)
 
     return {"neighbours": neighbors, "non-neighbours": others[:, list(map(are_apart, *others))]}
 

@@ -74,4 +74,5 @@ def saved_scores(run: Run, graph: Graph, config: Config) -> dict[str, Any]:
 def _settings(config: Config) -> dict[str, Any]:
     """The settings that a score depends on. The embeddings' type is named only if it is narrow."""
     dtype = config.embed.dtype
-    return config.scoring_settings() | ({} if dtype == "fp32" else {"embed.dtype": dtype})
+    narrow = {} if dtype == "fp32" else {"embed.dtype": dtype}
+    return config.scoring_settings() | config.embed.mixing_settings() | narrow

@@ -16,7 +16,7 @@ from signa_scale.errors import SignaError
 from signa_scale.importing.classes import MAX_CLASSES
 from signa_scale.importing.features import write_features
 from signa_scale.importing.source import GraphSource
-from signa_scale.importing.structural import write_structural_features
+from signa_scale.importing.structural import log_degrees
 from signa_scale.progress import say
 from signa_scale.store.checksums import CHECKSUMS, Checksums, Digests, current_digests, fingerprint
 from signa_scale.store.graph import LABELS, MANIFEST, MAX_NODES, SPLITS, UNLABELLED, Graph, Manifest
@@ -60,10 +60,8 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
         folder.mkdir()
         edges = _EdgeTally(source.edges)
         structure = write_structure(folder, edges, graph_ptr)
-        if source.features is None:
-            features = write_structural_features(folder, structure, options.feature_dtype)
-        else:
-            features = write_features(folder, source.features, num_nodes, options.feature_dtype)
+        rows = log_degrees(structure) if source.features is None else source.features
+        features = write_features(folder, rows, num_nodes, options.feature_dtype)
         if source.ids is not None:
             from signa_scale.store.ids import write_ids
 
@@ -118,7 +116,7 @@ def _summary(graph: Graph, edges: _EdgeTally) -> Iterator[str]:
         f"edges; merged {merged:,} repeated or reversed edges, dropped {edges.loops:,} self-loops."
     )
     if graph.schema.structural:
-        yield "The graph has no features, so it gets structural ones: neighbours and degree."
+        yield "The graph has no features, so its embeddings will come from its edges alone."
     labels = f"{manifest.num_labelled:,} nodes labelled, in {manifest.num_classes:,} classes"
     labels += " (multi-label)" if manifest.multilabel else ""
     yield (

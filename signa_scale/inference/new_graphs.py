@@ -39,10 +39,12 @@ def graph_to_embed(run: Run, graph: Any, folder: Path) -> Graph:
     if store and run.trained_on(store):
         return store
     if run.schema.structural:
-        raise SignaError(
-            f"{run.path} was trained on structural features, which describe its own graph only. "
-            "Train on the new graph instead."
-        )
+        if run.config.features.input != "spectrum":
+            raise SignaError(
+                f"{run.path} was trained on structural features, which describe its own graph "
+                "only. Train it again, and it will place new nodes by their edges."
+            )
+        return store or import_inputs(Inputs(graph), folder / "imported", TableOptions())
     store = store or import_inputs(Inputs(graph), folder / "imported", TableOptions(), run.schema)
     if encoder_class(run.config.model).uses_edges and store.num_edges == 0:
         raise SignaError(

@@ -10,11 +10,11 @@ from signa_scale.disk.paths import PathLike, hidden_sibling
 from signa_scale.disk.scratch import scratch_folder
 from signa_scale.errors import SignaError
 from signa_scale.importing.opening import is_stored, open_graph
-from signa_scale.inference.blending import blend
-from signa_scale.inference.embedder import Embedder
+from signa_scale.inference.channels import BLEND
 from signa_scale.inference.new_graphs import graph_to_embed, input_files
+from signa_scale.inference.pipeline import Pipeline
 from signa_scale.inference.run_embeddings import RunEmbeddings
-from signa_scale.inference.trained import load_encoder, open_trained, own_graph
+from signa_scale.inference.trained import open_trained, own_graph
 from signa_scale.runtime.process import Runtime
 from signa_scale.store.embeddings import Embeddings
 from signa_scale.store.exporting import TABLE_SUFFIXES, export_embeddings, ids_beside
@@ -83,11 +83,11 @@ class _Export:
     scratch: Path
 
     def matrix(self, out: Path) -> None:
-
-        plain = self.scratch / "plain.npy" if self.config.embed.blend else out
-        Embedder(load_encoder(self.run), self.graph, self.config, self.runtime).write(plain)
+        pipeline = Pipeline(self.run, self.graph, self.config, self.runtime, self.scratch)
         if self.config.embed.blend:
-            blend(plain, out, self.graph, self.config.embed, self.runtime)
+            pipeline.mix(BLEND, out)
+        else:
+            pipeline.write(out)
 
     def table(self, out: Path) -> None:
 

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 import torch
 
-from signa_scale.config import Config, Settings
+from signa_scale.config import Config, FeaturesConfig, Settings
 from signa_scale.disk.chunks import Array
 from signa_scale.disk.npy import map_array
 from signa_scale.disk.paths import PathLike
-from signa_scale.inference.embedder import Embedder
+from signa_scale.inference.channels import baseline_for, sample_features
 from signa_scale.inference.run_embeddings import RunEmbeddings
 from signa_scale.inference.trained import (
     Workspace,
@@ -26,7 +26,7 @@ from signa_scale.tensors.rows import feature_tensors, select_rows
 
 
 class RawFeatures:
-    """The features as the encoder's first layer sees them, as dense rows."""
+    """The scaled features, as dense rows."""
 
     def __init__(self, graph: Graph, scaler: FeatureScaler) -> None:
         self._features, self._scaler = feature_tensors(graph.features, graph.num_features), scaler
@@ -58,12 +58,22 @@ class RunResults:
 
     def untrained_embeddings(self) -> Array:
         """What the initial weights give, for the labelled nodes only."""
-        encoder, file = load_encoder(self.run, trained=False), self.scratch / "untrained.npy"
-        Embedder(encoder, self.graph, self.config, self.runtime).write(file, labelled_only=True)
+        file = self.scratch / "untrained.npy"
+        self._embeddings.pipeline.write(file, trained=False, labelled_only=True)
+        return map_array(file)
+
+    def baseline_embeddings(self) -> Array:
+        """What can be had without training, for the labelled nodes only."""
+        file = self.scratch / "baseline.npy"
+        self._embeddings.pipeline.mix(baseline_for(self.graph), file, labelled_only=True)
         return map_array(file)
 
     def raw_features(self) -> RawFeatures:
-        return RawFeatures(self.graph, load_encoder(self.run).scaler)
+        if self.config.features.input != "spectrum":
+            return RawFeatures(self.graph, load_encoder(self.run).scaler)
+        scaler = FeatureScaler(self.graph.num_features, FeaturesConfig())
+        scaler.fit(lambda: [sample_features(self.graph)])
+        return RawFeatures(self.graph, scaler)
 
 
 @contextmanager

@@ -6,9 +6,8 @@ from signa_scale.config import Config
 from signa_scale.disk.nfs import is_there
 from signa_scale.disk.npy import FLOAT_TYPES, map_array
 from signa_scale.errors import SignaError
-from signa_scale.inference.blending import blend
-from signa_scale.inference.embedder import Embedder
-from signa_scale.inference.trained import load_encoder
+from signa_scale.inference.channels import BLEND, Mixture
+from signa_scale.inference.pipeline import Pipeline, source_widths
 from signa_scale.progress import say
 from signa_scale.runtime.process import Runtime
 from signa_scale.store.graph import Graph
@@ -23,6 +22,10 @@ class RunEmbeddings:
     ) -> None:
         self._run, self._graph, self._config, self._runtime = run, graph, config, runtime
         self._scratch = scratch
+        self.pipeline = Pipeline(run, graph, config, runtime, scratch)
+        self._has_runs_channels = (
+            config.embed.mixing_settings() == run.config.embed.mixing_settings()
+        )
 
     def file(self, blended: bool, may_keep: bool = False) -> Path:
         """A file of the type that `embed.dtype` asks for. `may_keep` needs the run's lock."""
@@ -31,7 +34,8 @@ class RunEmbeddings:
         if found == dtype:
             return kept
         # A query with settings of its own must not decide what the run holds for others.
-        keeps = may_keep and found is None and dtype == self._run.config.embed.dtype
+        is_as_saved = dtype == self._run.config.embed.dtype and (blended or self._has_runs_channels)
+        keeps = may_keep and found is None and is_as_saved
         out = kept if keeps else self._scratch / kept.name
         if not self._runtime.lead(out.exists):
             if found is not None:
@@ -56,31 +60,52 @@ class RunEmbeddings:
     def keep(self, blended: bool, overwrite: bool) -> Path:
         """The run's own file, written unless it is up to date. Needs the run's lock."""
         kept, dtype = self._kept_file(blended), self._config.embed.dtype
+        if not (blended or self._has_runs_channels):
+            raise SignaError(
+                f"{kept} is for the run's own embed.channels and embed.width. "
+                "Name another file with -o."
+            )
         found = None if overwrite else self._kept_dtype(blended)
         if found not in (None, dtype):
             raise SignaError(
                 f"{kept} holds {found}, and embed.dtype is {dtype}. Pass --overwrite to replace "
                 f"it, or --set embed.dtype={found} to use it."
             )
-        if blended and overwrite:
+        if blended and overwrite and self._blends_own_file:
             self.keep(blended=False, overwrite=True)
         if found is None:
             self._write(kept, blended, may_keep=True)
         return kept
 
     def _write(self, out: Path, blended: bool, may_keep: bool) -> None:
-        graph, config, runtime = self._graph, self._config, self._runtime
         if blended:
-            blend(self.file(False, may_keep), out, graph, config.embed, runtime)
-        else:
-            Embedder(load_encoder(self._run), graph, config, runtime).write(out)
+            encoder_output = self.file(False, may_keep) if self._blends_own_file else None
+            self.pipeline.mix(BLEND, out, encoder_output=encoder_output)
+            return
+        fitted = self.pipeline.write(out)
+        if out == self._run.embeddings_file:
+            self.pipeline.keep(fitted)
+
+    @property
+    def _blends_own_file(self) -> bool:
+        return self._has_runs_channels and self._config.embed.is_encoder_alone
+
+    def _width(self, blended: bool) -> int:
+        mixture = (
+            BLEND
+            if blended or self._config.embed.is_encoder_alone
+            else Mixture.of(self._config.embed)
+        )
+        return mixture.output_width(source_widths(self._graph, self._config))
 
     def _kept_file(self, blended: bool) -> Path:
         return self._run.blended_file if blended else self._run.embeddings_file
 
     def _kept_dtype(self, blended: bool) -> str | None:
         """The type of the run's file, if it has one. Refuses one that this run cannot have made."""
-        file, shape = self._kept_file(blended), (self._graph.num_nodes, self._config.model.dim)
+        if not (blended or self._has_runs_channels):
+            return None
+        file, shape = self._kept_file(blended), (self._graph.num_nodes, self._width(blended))
         way_out = (
             f"Write it again with `embed --overwrite --set embed.blend={str(blended).lower()}`."
         )

@@ -22,6 +22,8 @@ from signa_scale.tensors.products import sum_rows
 from signa_scale.tensors.propagation import Stage, gcn_factor
 from signa_scale.tensors.rows import as_tensor
 
+MAX_TABLE_BYTES_IN_MEMORY = 1 << 25
+
 
 class NodeStream:
     """Writes the file `out`.
@@ -34,7 +36,10 @@ class NodeStream:
         self._indptr = as_tensor(graph.structure.indptr)
         self._indices = as_tensor(graph.structure.indices)
         self._folder = hidden_sibling(out, "layers")
-        self._message_files: list[Path] = []
+        self._num_tables = 0
+        # The file of each table that is on disk, by the table's address.
+        self._files: dict[int, Path] = {}
+        self._messages: Tensor | None = None
 
     def write(
         self,
@@ -57,54 +62,77 @@ class NodeStream:
             runtime.lead(lambda: require_space(self._out, disk_needed, "Embedding"))
             # The stage maps files in the folder. It is given no name, so that it is freed before
             # the folder is removed: NFS cannot remove a file that is mapped.
-            self._fill(title, partial, shape, dtype, make_stage(), labelled_only)
+            try:
+                self._fill(title, partial, shape, dtype, make_stage(), labelled_only)
+            finally:
+                self._messages = None
 
-    def _norm(self, nodes: Tensor) -> Tensor:
-        degree = self._indptr[nodes + 1] - self._indptr[nodes]
-        return send(gcn_factor(degree)[:, None], self._runtime.device)
+    def degree(self, nodes: Tensor) -> Tensor:
+        return self._indptr[nodes + 1] - self._indptr[nodes]
 
-    def propagate(self, title: str, width: int, inputs: Stage) -> Callable[[slice, Tensor], Tensor]:
+    def factor(self, nodes: Tensor, added_degree: float = 0.0) -> Tensor:
+        """Each node's factor in the normalised adjacency, as a column."""
+        return send(gcn_factor(self.degree(nodes) + added_degree)[:, None], self._runtime.device)
+
+    def propagate(
+        self, title: str, width: int, inputs: Stage, frees_previous: bool = True
+    ) -> Callable[[slice, Tensor], Tensor]:
         """The stage that multiplies `inputs` by equation 5's normalised adjacency.
 
-        It first computes every node's "message", the row that its neighbours will sum.
+        It first computes every node's "message", the row that its neighbours will sum. With
+        `frees_previous`, the stage that the last call returned cannot be used afterwards.
         """
 
         def messages(rows: slice, nodes: Tensor) -> Tensor:
-            h = inputs(rows, nodes)
-            return (h if isinstance(h, Tensor) else h.to_dense()) * self._norm(nodes)
+            return inputs(rows, nodes).to_dense() * self.factor(nodes)
 
-        runtime, num_bytes = self._runtime, 4 * self._graph.num_nodes * width
+        table = self.table(title, width, messages)
+        if frees_previous:
+            self.free(self._messages)
+        self._messages = table
+        return lambda rows, nodes: self.sums(table, rows, nodes).mul_(self.factor(nodes))
+
+    def sums(self, table: Tensor, rows: slice, nodes: Tensor) -> Tensor:
+        """For each node, the sum of its own row of the table and its neighbours' rows."""
+        # The sum reads straight from the table, so memory does not depend on a node's degree.
+        pointers = self._indptr[rows.start : rows.stop + 1]
+        edges = (pointers - pointers[0]).int(), self._indices[pointers[0] : pointers[-1]]
+        total = sum_rows(table, *send(edges, table.device), None)
+        total += table[rows]
+        total = total if len(nodes) == len(total) else total[nodes - rows.start]
+        return send(total, self._runtime.device)
+
+    def table(self, title: str, width: int, stage: Callable[[slice, Tensor], Tensor]) -> Tensor:
+        """A stage's rows for all nodes: on the GPU if they fit, else in a file unless few."""
+        runtime, num_nodes = self._runtime, self._graph.num_nodes
+        num_bytes = 4 * num_nodes * width
         fits_on_gpu = all(runtime.together(lambda: runtime.home_for(num_bytes).type == "cuda"))
-        table = (self._table_on_gpu if fits_on_gpu else self._table_on_disk)(title, width, messages)
-
-        def sums(rows: slice, nodes: Tensor) -> Tensor:
-            # The sum reads straight from the table, so memory does not depend on a node's degree.
-            pointers = self._indptr[rows.start : rows.stop + 1]
-            edges = (pointers - pointers[0]).int(), self._indices[pointers[0] : pointers[-1]]
-            total = sum_rows(table, *send(edges, table.device), None)
-            total += table[rows]
-            total = total if len(nodes) == len(total) else total[nodes - rows.start]
-            return send(total, runtime.device).mul_(self._norm(nodes))
-
-        return sums
-
-    def _table_on_gpu(
-        self, title: str, width: int, messages: Callable[[slice, Tensor], Tensor]
-    ) -> Tensor:
-        """Every rank computes all messages, which takes a GPU less time than sharing them would."""
-        table = torch.empty(self._graph.num_nodes, width, device=self._runtime.device)
-        for rows in track_rows(title, chunks(len(table), self._batch_size), len(table)):
-            table[rows] = messages(rows, torch.arange(rows.start, rows.stop))
+        if fits_on_gpu or num_bytes <= MAX_TABLE_BYTES_IN_MEMORY:
+            # Every rank computes all rows, which takes less time than sharing them would.
+            table = torch.empty(num_nodes, width, device=runtime.device if fits_on_gpu else "cpu")
+            for rows in track_rows(title, chunks(num_nodes, self._batch_size), num_nodes):
+                table[rows] = stage(rows, torch.arange(rows.start, rows.stop))
+            return table
+        self._num_tables += 1
+        path = self._folder / f"table-{self._num_tables}.npy"
+        self._fill(title, path, (num_nodes, width), "fp32", stage)
+        table = as_tensor(map_array(path))
+        self._files[table.data_ptr()] = path
         return table
 
-    def _table_on_disk(self, title: str, width: int, messages: Stage) -> Tensor:
-        path = self._folder / f"messages-{len(self._message_files)}.npy"
-        self._fill(title, path, (self._graph.num_nodes, width), "fp32", messages)
-        if self._message_files:
-            # The previous layer's messages have been used, so their disk space is given back.
-            self._runtime.lead(lambda: self._message_files[-1].write_bytes(b""))
-        self._message_files.append(path)
-        return as_tensor(map_array(path))
+    def free(self, table: Tensor | None) -> None:
+        """Give back the disk space of a table that will not be read again."""
+        if table is not None and (path := self._files.pop(table.data_ptr(), None)):
+            self._runtime.lead(lambda: path.write_bytes(b""))
+
+    def total(
+        self, title: str, shape: tuple[int, ...], term: Callable[[slice, Tensor], Tensor]
+    ) -> Tensor:
+        """The sum of `term` over all chunks, in fp64 on the host."""
+        total = torch.zeros(shape, dtype=torch.float64, device=self._runtime.device)
+        for _, rows, nodes in self._share(title, labelled_only=False):
+            total += term(rows, torch.from_numpy(nodes))
+        return self._runtime.sum(total.cpu())
 
     def _fill(
         self,

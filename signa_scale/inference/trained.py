@@ -3,8 +3,9 @@
 import fnmatch
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from signa_scale.config import Config, Settings
 from signa_scale.disk.paths import PathLike, hidden_sibling
@@ -45,20 +46,34 @@ def own_graph(run: Run, moved_to: Graph | PathLike | None) -> Graph:
 
 def load_encoder(run: Run, trained: bool = True) -> Encoder:
     """The run's encoder in evaluation mode; or its initial weights, with the same scaling."""
-    encoder = Signa(run.manifest()["num_features"], run.config).encoder
+    scaling = run.tensors("model.encoder.scaler.")
+    encoder = Signa(len(scaling["scale"]), run.config).encoder
     if trained:
         encoder.load_state_dict(run.tensors("model.encoder.", run.weights_file))
     else:
-        encoder.scaler.load_state_dict(run.tensors("model.encoder.scaler."))
+        encoder.scaler.load_state_dict(scaling)
     return encoder.eval()
 
 
 def encoder_for_users(run: Run) -> Encoder:
     """The encoder, taking the user's own numbers where the store keeps them less an offset."""
     encoder = load_encoder(run)
-    if offsets := run.schema.offsets:
+    if run.config.features.input == "spectrum":
+        encoder.register_forward_pre_hook(partial(_require_spectrum, run), with_kwargs=True)
+    elif offsets := run.schema.offsets:
         encoder.register_forward_pre_hook(SubtractOffsets(offsets), with_kwargs=True)
     return encoder
+
+
+def _require_spectrum(
+    run: Run, encoder: Encoder, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> None:
+    x = arguments[0] if arguments else keywords["x"]
+    if x.shape[1] != len(encoder.scaler.scale):
+        raise SignaError(
+            f"This encoder reads the graph's spectrum, not its features: pass it rows of "
+            f"{run.spectrum_file}. For one that reads features, train with features.input=features."
+        )
 
 
 class Workspace(NamedTuple):

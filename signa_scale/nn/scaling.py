@@ -104,8 +104,9 @@ class FeatureScaler(nn.Module):
             return self._robust(x)
         power = {"l1": 1, "l2": 2}.get(self.scaling)
         if isinstance(x, SparseRows):
-            factor = self.scale[x.indices] if power is None else _inverse_row_norms(x, power)
-            return x._replace(values=x.values * factor)
+            if power is not None:
+                return x.with_unit_rows(power)
+            return x._replace(values=x.values * self.scale[x.indices])
         if power is not None:
             return nn.functional.normalize(x, p=power, dim=1)
         return (x - self.shift).mul_(self.scale) if self.scaling == "standard" else x * self.scale
@@ -114,10 +115,3 @@ class FeatureScaler(nn.Module):
 def _soften(x: Tensor, out: Tensor | None = None) -> Tensor:
     """Linear near 0 and logarithmic in the tails, so a heavy-tailed column cannot swamp others."""
     return torch.copysign(x.abs().add_(1).clamp_(max=1e30).log2_(), x, out=out)
-
-
-def _inverse_row_norms(x: SparseRows, power: int) -> Tensor:
-    """For each stored value, one over the norm of its row."""
-    rows = x.entry_rows()
-    sums = x.values.new_zeros(x.num_rows).index_add_(0, rows, x.values.abs().pow(power))
-    return sums.pow(1 / power).clamp(min=1e-12).reciprocal()[rows]

@@ -105,6 +105,11 @@ class Structure(NamedTuple):
     def num_nodes(self) -> int:
         return len(self.indptr) - 1
 
+    def has_edge(self, one: int, other: int) -> bool:
+        neighbors = self.indices[self.indptr[one] : self.indptr[one + 1]]
+        place = neighbors.searchsorted(np.int32(other))
+        return bool(place < len(neighbors) and neighbors[place] == other)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Graph:

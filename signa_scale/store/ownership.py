@@ -24,7 +24,7 @@ RUN_MANIFEST = "run.json"
 RUN_ENTRIES = (
     *(RUN_MANIFEST, "config.yaml", SCHEMA, "checkpoint.safetensors", "best.safetensors"),
     *("metrics.jsonl", "embeddings.npy", "embeddings-blended.npy", "scores.json"),
-    *("report", "tensorboard"),
+    *("spectrum.npy", "spectrum-values.npy", "channels.safetensors", "report", "tensorboard"),
 )
 PAGE = "index.html"
 PAGE_MARK = "signa-scale report"

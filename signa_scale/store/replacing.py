@@ -87,9 +87,11 @@ def _switch(run: Run) -> None:
     new = run.replacement
     run.forget_results()
     run.forget_tensorboard()
-    if not new.best_file.exists():
-        run.best_file.unlink(missing_ok=True)
-    files = [new.config_file, new.path / SCHEMA, new.metrics_file, new.best_file]
+    optional = [new.best_file, *new.spectrum_files()]
+    for file in optional:
+        if not file.exists():
+            (run.path / file.name).unlink(missing_ok=True)
+    files = [new.config_file, new.path / SCHEMA, new.metrics_file, *optional]
     files += [*tensorboard_files(new.tensorboard_folder), new.checkpoint_file]
     for file in filter(Path.exists, files):
         with atomic(run.path / file.relative_to(new.path)) as partial:

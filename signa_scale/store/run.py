@@ -55,6 +55,8 @@ class Run:
         self.metrics_file = self.path / "metrics.jsonl"
         self.embeddings_file = self.path / "embeddings.npy"
         self.blended_file = self.path / "embeddings-blended.npy"
+        self.spectrum_file = self.path / "spectrum.npy"
+        self.channels_file = self.path / "channels.safetensors"
         self.scores_file = self.path / "scores.json"
         self.best_file = self.path / "best.safetensors"
         self.report_folder = self.path / "report"
@@ -138,6 +140,8 @@ class Run:
         if state.step == 0:
             self.best_file.unlink(missing_ok=True)
             self.forget_tensorboard()
+        elif config.embed.mixing_settings() != self.config.embed.mixing_settings():
+            self.forget_results()
         store = graph.path.resolve()
         fingerprint = self.manifest()["fingerprint"] if state.step else graph.manifest.fingerprint
         manifest = {
@@ -210,11 +214,18 @@ class Run:
 
     def results(self) -> list[Path]:
         """The files that were computed from the checkpoint."""
-        files = [self.scores_file, self.blended_file, self.embeddings_file]
+        files = [self.scores_file, self.blended_file, self.embeddings_file, self.channels_file]
         return [*report_files(self.report_folder), *filter(os.path.lexists, files)]
 
     def forget_results(self) -> None:
         _delete(self.results(), self.report_folder)
+
+    def spectrum_files(self) -> list[Path]:
+        return [self.spectrum_file, self.path / "spectrum-values.npy"]
+
+    def forget_spectrum(self) -> None:
+        for file in self.spectrum_files():
+            file.unlink(missing_ok=True)
 
     def forget_tensorboard(self) -> None:
         _delete(tensorboard_files(self.tensorboard_folder), self.tensorboard_folder)

@@ -65,6 +65,14 @@ class SparseRows(NamedTuple):
         kept, indptr = is_kept.nonzero()[:, 0], counts_to_pointers(is_kept)[self.indptr]
         return SparseRows(indptr, self.indices[kept], self.values[kept], self.num_columns)
 
+    def with_unit_rows(self, power: int = 2) -> "SparseRows":
+        rows = self.entry_rows()
+        sums = self.values.new_zeros(self.num_rows).index_add_(
+            0, rows, self.values.abs().pow(power)
+        )
+        inverse_norms = sums.pow(1 / power).clamp(min=1e-12).reciprocal()
+        return self._replace(values=self.values * inverse_norms[rows])
+
     def to_dense(self) -> Tensor:
         dense = self.values.new_zeros(self.num_rows, self.num_columns)
         return dense.index_put_((self.entry_rows(), self.indices), self.values, accumulate=True)

@@ -14,6 +14,9 @@ from signa_scale.config import Config
 from signa_scale.disk.npy import map_array
 from signa_scale.disk.scratch import scratch_folder
 from signa_scale.errors import SignaError
+from signa_scale.inference.channels import Mixture
+from signa_scale.inference.pipeline import with_features
+from signa_scale.inference.spectrum import Spectrum, write_inductive_spectrum, write_spectrum
 from signa_scale.nn.encoder import encoder_class
 from signa_scale.nn.model import Signa
 from signa_scale.progress import say
@@ -94,31 +97,51 @@ def _train_with_scratch(
     resuming: bool,
 ) -> None:
     """The loader maps files in the scratch folder, which NFS can remove only once this returns."""
-    loader = build_loader(graph, config, runtime, run.scratch)
     state = run.state() if resuming else TrainingState()
+    inputs = _encoder_inputs(graph, run, config, runtime, resuming)
+    loader = build_loader(inputs, config, runtime, run.scratch)
     plan = Plan(loader.stream, config.train, state, runtime.rank, runtime.world_size)
     if plan.last_step == state.step:
         runtime.together(lambda: _check_finished(run, graph, config, state, loader.stream))
         runtime.lead(lambda: run.begin(graph, config, state))
         say(f"{run.path} has finished its {state.step:,} updates.")
         return
-    _announce(graph, config, runtime, loader.stream, plan, state)
+    _announce(inputs, config, runtime, loader.stream, plan, state)
     if resuming:
-        learner = Learner(Signa(graph.num_features, config), config, runtime)
+        learner = Learner(Signa(inputs.num_features, config), config, runtime)
         learner.restore(run.tensors(), state.loss_scaler)
     else:
-        learner = Learner(build_model(graph, config, loader, runtime), config, runtime)
+        learner = Learner(build_model(inputs, config, loader, runtime), config, runtime)
     runtime.lead(lambda: run.begin(graph, config, state))
     with ExitStack() as stack:
-        batches = stack.enter_context(closing(batches_of(plan, loader, graph, runtime)))
+        batches = stack.enter_context(closing(batches_of(plan, loader, inputs, runtime)))
         logs: list[Callable[[Records], None]] = [run.log] if runtime.is_leader else []
         if logs and config.train.tensorboard:
             logs.append(stack.enter_context(tensorboard_log(run.tensorboard_folder, state.step)))
         encoder = learner.model.encoder
-        validate = partial(validation_score, graph, config, runtime, run.scratch, encoder)
+        validate = partial(validation_score, inputs, config, runtime, run.scratch, encoder)
         trainer = Trainer(learner, run, state, runtime, config.train, validate, logs)
         trainer.train(batches, plan.last_step)
     say(f"Trained {state.step:,} updates in {state.seconds:,.1f} s; last loss {state.loss:.4f}.")
+
+
+def _encoder_inputs(
+    graph: Graph, run: Run, config: Config, runtime: Runtime, resuming: bool
+) -> Graph:
+    """The graph as the encoder sees it. Writes the run's spectrum, if anything will need it."""
+    spectrum, is_input = Spectrum(run.spectrum_file), config.features.input == "spectrum"
+    if not resuming:
+        # From here on the folder is a run, so a retry may replace what it holds.
+        runtime.lead(lambda: run.begin(graph, config, TrainingState()))
+        runtime.lead(run.forget_spectrum)
+    is_needed = is_input or "spectrum" in Mixture.of(config.embed).sources
+    if is_needed and not runtime.lead(spectrum.exists):
+        if config.train.inductive:
+            with runtime.leading(scratch_folder(run.scratch / "subgraph")) as folder:
+                write_inductive_spectrum(graph, runtime, spectrum, folder)
+        else:
+            write_spectrum(graph, runtime, spectrum)
+    return with_features(graph, spectrum.file) if is_input else graph
 
 
 def _prefetch_depth(graph: Graph, runtime: Runtime) -> int:
@@ -152,6 +175,12 @@ def _announce(
 ) -> None:
     model, ranks = config.model, runtime.world_size
     scope = f"{stream.epoch_size:,} training nodes" if config.train.inductive else "all nodes"
+    if not config.embed.is_encoder_alone:
+        width = f"at most {config.embed.width} columns" if config.embed.width else "all columns"
+        say(
+            f"The encoder reads the {config.features.input or 'features'}. The embeddings mix "
+            f"{', '.join(config.embed.channels)} into {width}."
+        )
     say(
         f"Training {model.encoder} {graph.num_features:,} > {model.hidden:,} > {model.dim:,} on "
         f"{scope} of {graph.manifest.dataset or graph.path} ({graph.num_nodes:,} nodes, "

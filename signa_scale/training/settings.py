@@ -2,12 +2,11 @@
 
 import fnmatch
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from signa_scale.config import (
     Config,
-    ModelConfig,
     Recipe,
     as_layers,
     is_whole_recipe,
@@ -16,10 +15,10 @@ from signa_scale.config import (
     presets,
 )
 from signa_scale.errors import SignaError
-from signa_scale.nn.encoder import encoder_class
 from signa_scale.progress import say
 from signa_scale.store.graph import Graph
 from signa_scale.store.run import Run
+from signa_scale.training.recipe import SPECTRUM_AS_INPUT, encoder_alone, with_channels
 
 # Without a stated length: 40 epochs, but within these many steps, and never less than one epoch.
 DEFAULT_EPOCHS, MIN_DEFAULT_STEPS, MAX_DEFAULT_STEPS = 40, 200, 1000
@@ -49,23 +48,27 @@ def choose_config(
     elif graph.manifest.dataset in presets():
         base = load_config(presets()[graph.manifest.dataset])
     else:
-        # GConv gains from edges at inference too, so it is the usual choice where there are any.
-        usual = Config().updated({"model.encoder": "gconv" if graph.num_edges else "mlp"})
-        base = suited_to(graph, applied_to(usual).model.encoder)
-    config = _complete(applied_to(base), graph)
+        base = _own_recipe(graph, applied_to)
+    config = applied_to(base)
+    if saved is None and graph.schema.structural and config.features.input is None:
+        config = config.updated({"features": SPECTRUM_AS_INPUT})
+    config = _complete(config, graph)
     if config.train.validate_every and graph.labels is None:
         raise SignaError(f"train.validate_every needs labels, and {graph.path} has none.")
     return config
 
 
-def suited_to(graph: Graph, encoder: str) -> Config:
-    """The settings for a graph without a preset."""
-    # Sparse rows have many weak features, so they tolerate far more dropout than dense ones.
-    uses_edges = encoder_class(ModelConfig(encoder=encoder)).uses_edges
-    is_bag = not uses_edges and graph.manifest.feature_layout == "sparse"
-    chosen: dict[str, Any] = {"model.encoder": encoder, "model.dropout": 0.4 if is_bag else 0.1}
-    chosen |= {"model.dim": 256, "sampler.fanout": (5, 5)}
-    return Config().updated(chosen | {"train.batch_size": min(512, graph.num_nodes)})
+def _own_recipe(graph: Graph, applied_to: Callable[[Config], Config]) -> Config:
+    """Channels, unless the user names an encoder, or they would gain nothing or see too much."""
+    starts = [Config().updated({"model.encoder": name}) for name in ("gconv", "mlp")]
+    usual, other = (applied_to(start) for start in starts)
+    if usual.model.encoder == other.model.encoder:
+        return encoder_alone(graph, usual.model.encoder)
+    if graph.num_edges == 0:
+        return encoder_alone(graph, "mlp")
+    if _complete(usual, graph).train.inductive:
+        return encoder_alone(graph, "gconv")
+    return with_channels(graph, usual.features.input)
 
 
 def _complete(config: Config, graph: Graph) -> Config:

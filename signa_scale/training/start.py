@@ -9,7 +9,7 @@ from signa_scale.disk.space import format_bytes
 from signa_scale.importing.accepted import check_graph, check_path, is_path, wrong_type
 from signa_scale.importing.named import cached_in_memory
 from signa_scale.importing.opening import open_graph
-from signa_scale.inference.embedder import disk_needed
+from signa_scale.inference.pipeline import embedding_disk_needed
 from signa_scale.progress import say
 from signa_scale.runtime.process import Runtime
 from signa_scale.store.graph import Graph
@@ -53,6 +53,6 @@ def train_run(
         runtime.together(run.check_shared)
         if resuming:
             check_resumable(target, store, config)
-        needed = format_bytes(disk_needed(store, config, store.num_nodes))
+        needed = format_bytes(embedding_disk_needed(store, config))
         say(f"Embedding this run will need {needed} of disk.")
         job.train(store, target, config, runtime, resuming)

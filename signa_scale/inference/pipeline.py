@@ -1,0 +1,147 @@
+"""From a run and a graph to a file of embeddings: the spectrum, the encoder, and the channels."""
+
+import dataclasses
+from pathlib import Path
+
+import safetensors.torch
+
+from signa_scale.config import Config
+from signa_scale.disk.atomic import atomic
+from signa_scale.disk.nfs import is_there
+from signa_scale.disk.npy import FLOAT_TYPES, map_array
+from signa_scale.disk.scratch import scratch
+from signa_scale.errors import SignaError
+from signa_scale.inference.channels import Fitted, Mixer, Mixture
+from signa_scale.inference.embedder import Embedder, disk_needed
+from signa_scale.inference.known_nodes import write_known_rows
+from signa_scale.inference.spectrum import Spectrum, extend_spectrum, spectrum_width, write_spectrum
+from signa_scale.inference.trained import load_encoder
+from signa_scale.nn.feature_basis import basis_rank
+from signa_scale.runtime.process import Runtime
+from signa_scale.store.graph import Graph
+from signa_scale.store.run import Run
+
+
+def with_features(graph: Graph, file: Path) -> Graph:
+    """The same graph with the matrix in `file` as its features."""
+    features = map_array(file)
+    changes = {"num_features": features.shape[1], "feature_layout": "dense"}
+    return dataclasses.replace(
+        graph, manifest=graph.manifest.model_copy(update=changes), features=features
+    )
+
+
+def source_widths(graph: Graph, config: Config) -> dict[str, int]:
+    spectrum, features = spectrum_width(graph.num_nodes), basis_rank(graph.num_features)
+    return {"signa": config.model.dim, "spectrum": spectrum, "features": features}
+
+
+def embedding_disk_needed(graph: Graph, config: Config) -> int:
+    needed = disk_needed(graph, config, graph.num_nodes)
+    if config.embed.is_encoder_alone:
+        return needed
+    mixture, widths = Mixture.of(config.embed), source_widths(graph, config)
+    row_bytes = mixture.output_width(widths) * FLOAT_TYPES[config.embed.dtype].itemsize
+    return needed + mixture.disk_needed(widths, graph.num_nodes) + graph.num_nodes * row_bytes
+
+
+class Pipeline:
+    """Embeds the run's own graph, or a new one in the same space. It works in `folder`."""
+
+    def __init__(
+        self, run: Run, graph: Graph, config: Config, runtime: Runtime, folder: Path
+    ) -> None:
+        self._run, self._graph, self._config = run, graph, config
+        self._runtime, self._folder = runtime, folder
+        self._is_own_graph = runtime.lead(lambda: run.trained_on(graph))
+
+    def write(self, out: Path, trained: bool = True, labelled_only: bool = False) -> Fitted:
+        """The embeddings that the `embed` settings describe. Returns what their channels fitted."""
+        if self._config.embed.is_encoder_alone:
+            self.write_encoder_output(out, trained, labelled_only)
+            return {}
+        return self.mix(Mixture.of(self._config.embed), out, trained, labelled_only)
+
+    def write_encoder_output(
+        self, out: Path, trained: bool = True, labelled_only: bool = False
+    ) -> None:
+        inputs = self._graph
+        if self._config.features.input == "spectrum":
+            inputs = with_features(inputs, self._spectrum_file())
+        encoder = load_encoder(self._run, trained)
+        Embedder(encoder, inputs, self._config, self._runtime).write(out, labelled_only)
+
+    def mix(
+        self,
+        mixture: Mixture,
+        out: Path,
+        trained: bool = True,
+        labelled_only: bool = False,
+        encoder_output: Path | None = None,
+    ) -> Fitted:
+        """`encoder_output` is that file, if the caller has it already."""
+        files = {"spectrum": self._spectrum_file()} if "spectrum" in mixture.sources else {}
+        fitted = self._fitted_before(mixture) if trained else {}
+        with self._runtime.leading(scratch(self._folder / "encoded.npy")) as encoded:
+            if "signa" in mixture.sources:
+                if encoder_output is None:
+                    self.write_encoder_output(encoded, trained)
+                files["signa"] = encoder_output or encoded
+            mixer = Mixer(mixture, self._graph, files, fitted, self._runtime)
+            mixer.write(out, self._config.embed, labelled_only)
+        return fitted
+
+    def keep(self, fitted: Fitted) -> None:
+        """Save what the run's own channels have fitted. Needs the run's lock."""
+
+        def save() -> None:
+            with atomic(self._run.channels_file) as partial:
+                partial.write_bytes(safetensors.torch.save(fitted))
+
+        if fitted:
+            self._runtime.lead(save)
+
+    def _fitted_before(self, mixture: Mixture) -> Fitted:
+        """Nothing is ever fitted on a new graph, which would put it in a space of its own."""
+        run, runtime = self._run, self._runtime
+        is_the_runs = mixture == Mixture.of(run.config.embed)
+        if is_the_runs and runtime.lead(lambda: is_there(run.channels_file)):
+            return runtime.lead(lambda: _read_fitted(run.channels_file))
+        if self._is_own_graph or mixture.is_sum:
+            return {}
+        own = Pipeline(run, run.graph(), self._config, runtime, self._folder)
+        with runtime.leading(scratch(self._folder / "own.npy")) as unused:
+            return own.mix(mixture, unused)
+
+    def _own_spectrum(self) -> Spectrum:
+        """The one that training saved, or else one that is computed for this command."""
+        kept, temporary = Spectrum(self._run.spectrum_file), Spectrum(self._folder / "spectrum.npy")
+        if self._runtime.lead(kept.exists):
+            return kept
+        if self._config.features.input == "spectrum":
+            raise SignaError(
+                f"{kept.file} and {kept.values_file.name} are the encoder's input, and one is "
+                "missing. Restore it, or train again with --overwrite."
+            )
+        if not self._runtime.lead(temporary.exists):
+            write_spectrum(
+                self._graph if self._is_own_graph else self._run.graph(), self._runtime, temporary
+            )
+        return temporary
+
+    def _spectrum_file(self) -> Path:
+        runtime, known, out = self._runtime, self._own_spectrum(), self._folder / "placed.npy"
+        if self._is_own_graph:
+            return known.file
+        if not runtime.lead(out.exists):
+            with runtime.leading(scratch(self._folder / "known-rows.npy")) as rows:
+                runtime.lead(lambda: write_known_rows(self._run, self._graph, rows))
+                extend_spectrum(known, map_array(rows), self._graph, runtime, out)
+        return out
+
+
+def _read_fitted(file: Path) -> Fitted:
+    try:
+        return safetensors.torch.load(file.read_bytes())
+    except safetensors.SafetensorError as error:
+        raise SignaError(f"{file} is damaged. Delete it, and run `embed --overwrite`.") from error
