@@ -20,6 +20,7 @@ LOSSES = {
 
 TASKS = {
     "probe": "signa_scale.evaluation.tasks.probes:EncoderProbe",
+    "baseline": "signa_scale.evaluation.tasks.baseline:Baseline",
     "blended": "signa_scale.evaluation.tasks.probes:BlendProbe",
     "raw": "signa_scale.evaluation.tasks.probes:RawFeatureProbe",
     "clustering": "signa_scale.evaluation.tasks.clustering:Clustering",

@@ -21,18 +21,30 @@ def evaluate(
     settings: Settings | None = None,
     *,
     tasks: Sequence[str] = (),
+    clusters: PathLike | None = None,
+    num_clusters: int | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Score the embeddings, and save the scores in the run. By default, every task that applies."""
+    """Score the embeddings, and save the scores in the run. By default, every task that applies.
+
+    `clusters` is a `.csv` or `.parquet` file for each node's k-means cluster. There are as many
+    clusters as classes, or `num_clusters`.
+    """
     from signa_scale.evaluation.scoring import score
     from signa_scale.inference.results import open_results
     from signa_scale.inference.trained import in_run_if_writable
+    from signa_scale.queries.clusters import write_clusters
 
     tasks = [tasks] if isinstance(tasks, str) else tasks
     if unknown := set(tasks) - set(TASKS):
         raise SignaError(
             f"There is no task named {min(unknown)}. {suggestion(min(unknown), TASKS)}"
         )
+    if num_clusters is not None and clusters is None:
+        raise SignaError("--num-clusters is for the file that --clusters names.")
     with open_results(run, graph, settings, in_run_if_writable) as results:
+        if clusters is not None:
+            write_clusters(results, Path(clusters), num_clusters, overwrite)
         return score(results, tasks)
 
 
@@ -42,9 +54,13 @@ def predict(
     graph: Graph | PathLike | None = None,
     settings: Settings | None = None,
     *,
+    probabilities: bool = False,
     overwrite: bool = False,
 ) -> Path:
-    """Write every node's id, predicted label and confidence to a `.csv` or `.parquet` file."""
+    """Write every node's id, predicted label and confidence to a `.csv` or `.parquet` file.
+
+    `probabilities` adds a column `p_CLASS` for each class.
+    """
     from signa_scale.inference.results import open_results
     from signa_scale.inference.trained import beside_output
     from signa_scale.queries.predict import write_predictions
@@ -52,7 +68,7 @@ def predict(
 
     workspace = beside_output(Path(out), TABLE_SUFFIXES, overwrite)
     with open_results(run, graph, settings, workspace) as results:
-        write_predictions(results, Path(out))
+        write_predictions(results, Path(out), probabilities)
     return Path(out)
 
 

@@ -71,24 +71,43 @@ def evaluate(
         list[str] | None,
         typer.Option(help=f"One of {', '.join(TASKS)}. Default: all that apply."),
     ] = None,
+    clusters: Annotated[
+        Path | None, typer.Option(help="Write each node's cluster to this .csv or .parquet file.")
+    ] = None,
+    num_clusters: Annotated[
+        int | None, typer.Option(help="For that file. Default: the number of classes.")
+    ] = None,
     graph: MovedGraph = None,
     assignments: Assignments = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score the embeddings, beside the untrained encoder and the raw features."""
-    scores = signa.evaluate(run, graph, settings(assignments), tasks=task or ())
+    """Score the embeddings, beside what can be had without training."""
+    scores = signa.evaluate(
+        run,
+        graph,
+        settings(assignments),
+        tasks=task or (),
+        clusters=clusters,
+        num_clusters=num_clusters,
+        overwrite=overwrite,
+    )
     show_result(scores, score_tables(scores), as_json)
 
 
 def predict(
     run: RunArgument,
     out: Annotated[Path, output("A .csv or .parquet file.")],
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column for each class's probability.")
+    ] = False,
     graph: MovedGraph = None,
     assignments: Assignments = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a label and a confidence for every node, learnt from the labelled ones."""
-    show(signa.predict(run, out, graph, settings(assignments), overwrite=overwrite))
+    options = {"probabilities": probabilities, "overwrite": overwrite}
+    show(signa.predict(run, out, graph, settings(assignments), **options))
 
 
 def similar(

@@ -1,6 +1,5 @@
 """The linear probe: fit on the training part, choose C on validation, score once on test."""
 
-import itertools
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -31,6 +30,7 @@ class SplitScore(NamedTuple):
     micro_f1: float
     macro_f1: float
     roc_auc: float | None
+    pr_auc: float | None
     validation_micro_f1: float
     cost: float
 
@@ -85,12 +85,6 @@ class Probe:
     def validation_score(self, split: Split) -> float:
         """Micro-F1 on validation. The test part is not read."""
         return self._choose(split, torch.stack(list(self.fit(split))))[1]
-
-    def classifier(self) -> Tensor:
-        """Weights fitted on every labelled node, with a C chosen on a fifth of them."""
-        split = Split(self._graph, 0, has_test=False)
-        best, _ = self._choose(split, torch.stack(list(self.fit(split))))
-        return next(itertools.islice(self.fit(split, [Role.TRAIN, Role.VALIDATION]), best, None))
 
     def fit(self, split: Split, roles: Sequence[Role] = (Role.TRAIN,)) -> Iterator[Tensor]:
         """The weights [classes, d + 1] for each C."""
@@ -150,4 +144,4 @@ class Probe:
         best, validation_f1 = self._choose(split, path)
         test = self._tally(split, Role.TEST, path[best : best + 1])
         f1 = float(test.micro_f1()), float(test.macro_f1())
-        return SplitScore(*f1, test.roc_auc(), validation_f1, self._costs[best])
+        return SplitScore(*f1, test.roc_auc(), test.pr_auc(), validation_f1, self._costs[best])

@@ -47,6 +47,14 @@ class Tally:
         wins = float((positives * (negatives.cumsum(0) - negatives / 2)).sum())
         return wins / pairs if pairs else None
 
+    def pr_auc(self) -> float | None:
+        """The first classifier's average precision for the rarer of two classes."""
+        counts = self._histogram.view(2, -1).double()
+        # The bins are put in the order of decreasing confidence in the rarer class.
+        others, rare = counts.flip(1) if counts[1].sum() <= counts[0].sum() else counts.flip(0)
+        precision = rare.cumsum(0) / (rare + others).cumsum(0).clamp(min=1)
+        return float((precision * rare).sum() / rare.sum()) if rare.sum() else None
+
 
 def decide(logits: Tensor, multilabel: bool) -> Tensor:
     """Which classes are predicted, along the last dimension."""

@@ -14,7 +14,15 @@ PROBED = {
     "probe": "trained",
     "blended": "trained, blended",
     "untrained": "untrained",
+    "baseline": "training-free baseline",
     "raw": "raw features",
+    "majority": "majority class",
+}
+PROBE_COLUMNS = {
+    "macro_f1": "macro-F1",
+    "validation_micro_f1": "validation",
+    "roc_auc": "ROC-AUC",
+    "pr_auc": "PR-AUC",
 }
 TABLE_TITLES = {
     2: "Table 2: transductive node classification",
@@ -26,6 +34,7 @@ TABLE_TITLES = {
 class TextTable(NamedTuple):
     title: str
     rows: list[list[str]]  # the header first
+    note: str = ""
 
     def __str__(self) -> str:
         header, *body = ([Text(cell) for cell in row] for row in self.rows)
@@ -35,7 +44,8 @@ class TextTable(NamedTuple):
             table.add_row(*row)
         # So wide that no row is wrapped, which would break it for scripts that read the output.
         Console(file=(text := io.StringIO()), width=1 << 20, color_system=None).print(table)
-        return "\n".join([self.title, *map(str.rstrip, text.getvalue().splitlines())])
+        lines = [self.title, *map(str.rstrip, text.getvalue().splitlines()), self.note]
+        return "\n".join(lines).rstrip("\n")
 
 
 def _percent(value: float | None, spread: float = 0.0) -> str:
@@ -48,23 +58,37 @@ def _fraction(value: float | None) -> str:
     return "" if value is None else f"{value:.4f}"
 
 
-def score_tables(scores: Mapping[str, Any], paper: Published | None = None) -> list[TextTable]:
-    tables = []
-    if probed := {title: scores[key] for key, title in PROBED.items() if key in scores}:
-        first = next(iter(probed.values()))
-        rows = [["", "test micro-F1", "macro-F1", "validation", "ROC-AUC"]]
-        for title, score in probed.items():
-            others = (
-                _percent(score[key]) for key in ("macro_f1", "validation_micro_f1", "roc_auc")
-            )
-            rows.append([title, _percent(score["micro_f1"], score["micro_f1_std"]), *others])
-        if paper:
-            rows.append(["published", _percent(paper.micro_f1, paper.micro_f1_std), "", "", ""])
-        splits = f"{first['num_splits']}, {first['split']}"
-        title = f"Linear probe at step {scores['step']:,}; splits: {splits}"
-        tables.append(
-            TextTable(title, [row[: 4 if first["roc_auc"] is None else 5] for row in rows])
+def _probe_table(scores: Mapping[str, Any], paper: Published | None) -> TextTable:
+    probed = {title: scores[key] for key, title in PROBED.items() if key in scores}
+    first = next(iter(probed.values()))
+    columns = [key for key in PROBE_COLUMNS if first.get(key) is not None]
+    rows = [["", "test micro-F1", *(PROBE_COLUMNS[key] for key in columns)]]
+    for title, score in probed.items():
+        others = (_percent(score.get(key)) for key in columns)
+        rows.append([title, _percent(score["micro_f1"], score["micro_f1_std"]), *others])
+    if paper:
+        rows.append(
+            ["published", _percent(paper.micro_f1, paper.micro_f1_std), *[""] * len(columns)]
         )
+    splits = f"{first['num_splits']}, {first['split']}"
+    title = f"Linear probe at step {scores['step']:,}; splits: {splits}"
+    return TextTable(title, rows, _verdict(scores))
+
+
+def _verdict(scores: Mapping[str, Any]) -> str:
+    """A sentence, if the trained embeddings are no better than what needs no training."""
+    if "probe" not in scores:
+        return ""
+    unbeaten = [
+        f"the {PROBED[key]}"
+        for key in ("baseline", "majority")
+        if key in scores and scores["probe"]["micro_f1"] <= scores[key]["micro_f1"]
+    ]
+    return f"These embeddings do not beat {' or '.join(unbeaten)}." if unbeaten else ""
+
+
+def score_tables(scores: Mapping[str, Any], paper: Published | None = None) -> list[TextTable]:
+    tables = [_probe_table(scores, paper)] if scores.keys() & PROBED.keys() else []
     if clustering := scores.get("clustering"):
         rows = [
             ["", "NMI", "homogeneity"],
@@ -91,9 +115,9 @@ def _geometry_table(geometry: Mapping[str, Any]) -> TextTable:
     rows = [
         ["", "value"],
         [f"effective rank, of {geometry['dim']:,}", f"{geometry['effective_rank']:.1f}"],
-        ["mean cosine of neighbours", _fraction(geometry["neighbor_cosine"])],
+        ["mean cosine along training edges", _fraction(geometry["neighbor_cosine"])],
         ["mean cosine of non-neighbours", _fraction(geometry["non_neighbor_cosine"])],
-        ["chance that neighbours are the closer pair", _fraction(geometry["neighbor_auc"])],
+        ["chance that a training edge is the closer pair", _fraction(geometry["neighbor_auc"])],
     ]
     return TextTable(title, rows)
 

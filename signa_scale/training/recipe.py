@@ -47,10 +47,11 @@ def with_channels(graph: Graph, chosen_input: str | None) -> Config:
     if is_wide:
         edge_weight = math.sqrt(max(agreement, 0) / FULL_AGREEMENT)
         edge_weight = min(max(edge_weight, MIN_EDGE_WEIGHT), 1)
-    feature_weight = min(math.sqrt(graph.num_features / FULL_FEATURES), 1)
-    weights = {"signa": edge_weight, "signa+2": edge_weight, "spectrum": 0.7 * edge_weight}
+    feature_weight = 0.7 * min(math.sqrt(graph.num_features / FULL_FEATURES), 1)
+    weights = {"signa": edge_weight, "signa+2": edge_weight, "spectrum": edge_weight}
     if not graph.schema.structural:
-        weights |= {"features": feature_weight, "features+1": 0.7 * feature_weight * edge_weight}
+        weights["features"] = feature_weight / math.sqrt(edge_weight)
+        weights |= dict.fromkeys(["features+1", "features+2"], feature_weight * edge_weight)
     is_bag = reads_features and graph.manifest.feature_layout == "sparse"
     batch_size = min(512, graph.num_nodes)
     steps_per_epoch = math.ceil(graph.num_nodes / batch_size)
@@ -60,13 +61,13 @@ def with_channels(graph: Graph, chosen_input: str | None) -> Config:
             "model": {
                 "encoder": "mlp",
                 "dim": 256,
-                "expansion": 2,
-                "dropout": 0.6 if is_bag else 0.1,
+                "dropout": 0.5 if is_bag else 0.1,
                 "hidden_dropout_scale": 0.5,
                 "projector_hidden": None,
+                "projector_out": 128,
             },
             "features": {"input": "features"} if reads_features else SPECTRUM_AS_INPUT,
-            "sampler": {"mask_rate": 0.2},
+            "sampler": {"mask_rate": 0.2, "negatives": 512},
             "train": {
                 "steps": steps,
                 "batch_size": batch_size,

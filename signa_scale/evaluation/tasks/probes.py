@@ -4,7 +4,7 @@ from typing import Any
 
 from signa_scale.disk.chunks import Array
 from signa_scale.evaluation.probe import Probe
-from signa_scale.evaluation.splits import Rows
+from signa_scale.evaluation.splits import Rows, Split
 from signa_scale.evaluation.tasks import LabelledTask, Results, Sections
 
 # Beyond this many labelled feature values, the raw features are probed only when asked for.
@@ -17,8 +17,8 @@ class EncoderProbe(LabelledTask):
 
     def score(self, embeddings: Array) -> Sections:
         return {
-            "probe": _probe_scores(self.results, embeddings, "embeddings"),
-            "untrained": _probe_scores(self.results, self._untrained, "untrained"),
+            "probe": probe_scores(self.results, embeddings, "embeddings"),
+            "untrained": probe_scores(self.results, self._untrained, "untrained"),
         }
 
 
@@ -30,7 +30,7 @@ class BlendProbe(LabelledTask):
         self._blended = self.results.embeddings(blended=True)
 
     def score(self, embeddings: Array) -> Sections:
-        return {"blended": _probe_scores(self.results, self._blended, "blended embeddings")}
+        return {"blended": probe_scores(self.results, self._blended, "blended embeddings")}
 
 
 class RawFeatureProbe(LabelledTask):
@@ -39,10 +39,10 @@ class RawFeatureProbe(LabelledTask):
         return super().is_default() and num_values <= MAX_DEFAULT_RAW_VALUES
 
     def score(self, embeddings: Array) -> Sections:
-        return {"raw": _probe_scores(self.results, self.results.raw_features(), "raw features")}
+        return {"raw": probe_scores(self.results, self.results.raw_features(), "raw features")}
 
 
-def _probe_scores(results: Results, matrix: Rows, title: str) -> dict[str, Any]:
+def splits_to_score(results: Results) -> list[Split]:
     settings, train = results.config.probe, results.config.train
     is_random, num_stored = settings.split == "random", results.graph.manifest.num_splits
     num_splits = settings.splits
@@ -51,5 +51,12 @@ def _probe_scores(results: Results, matrix: Rows, title: str) -> dict[str, Any]:
         num_splits = 1
     elif num_stored and not is_random:
         num_splits = min(num_splits, num_stored)
-    probe = Probe(matrix, results.graph, results.runtime, results.scratch)
-    return probe.scores(num_splits, f"Probing {title}", is_random)
+    return [Split(results.graph, number, is_random) for number in range(num_splits)]
+
+
+def probe_scores(results: Results, matrix: Rows, title: str) -> dict[str, Any]:
+    probe, splits = (
+        Probe(matrix, results.graph, results.runtime, results.scratch),
+        splits_to_score(results),
+    )
+    return probe.scores(len(splits), f"Probing {title}", splits[0].is_random)

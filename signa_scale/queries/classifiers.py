@@ -1,0 +1,167 @@
+"""The classifiers that `predict` chooses between, and the choice, made on a fifth of the labels."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from signa_scale.disk.chunks import Array, row_chunks
+from signa_scale.evaluation.probe import Probe, probe_rows, unit_rows
+from signa_scale.evaluation.splits import Split
+from signa_scale.evaluation.tally import decide
+from signa_scale.evaluation.tasks import Results
+from signa_scale.store.graph import Graph, Role
+from signa_scale.tensors.products import affine
+
+VALIDATION_NODES = 4096
+NEIGHBOR_COUNTS = (1, 5, 20)
+# Neighbours are sought among as many labelled nodes as this many multiplications allow.
+MAX_NEIGHBOR_WORK = 10**13
+MAX_NEIGHBORS_TRIED = 1 << 16
+# Nearest neighbours are far slower than the probe, so they must win by this much.
+NEIGHBOR_MARGIN = 0.005
+# Each class's probability is divided by its share of the nodes to one of these powers.
+BALANCING_POWERS = (0.0, 0.25, 0.5, 0.75, 1.0)
+
+# From rows of embeddings to the probability of each class, on the host.
+Probabilities = Callable[[Array], Tensor]
+
+
+class Classifier(NamedTuple):
+    name: str
+    probabilities: Probabilities
+    # Subtracted from each class's log-probability, or log-odds if multi-label, before deciding.
+    handicaps: Tensor
+
+
+def choose_classifier(results: Results, embeddings: Array) -> Classifier:
+    """Fitted on every labelled node, of the kind that did best on those that were set aside."""
+    graph, device = results.graph, results.runtime.device
+    split, multilabel = Split(graph, 0, has_test=False), graph.manifest.multilabel
+    probe = Probe(embeddings, graph, results.runtime, results.scratch)
+    held_out = _some_members(split, [Role.VALIDATION], VALIDATION_NODES)
+    rows, targets = embeddings[held_out], _targets(graph, held_out)
+
+    place, linear = _most_likely(probe.fit(split), rows, targets, multilabel)
+    best_score, handicaps = _best_handicaps(linear, targets, multilabel)
+    best_score, best_count = best_score + NEIGHBOR_MARGIN, 0
+    limit = min(MAX_NEIGHBOR_WORK // embeddings.size, MAX_NEIGHBORS_TRIED)
+    search = _Neighbors(graph, embeddings, _some_members(split, [Role.TRAIN], limit), device)
+    nearest = search.nearest(rows, max(NEIGHBOR_COUNTS))
+    for count in NEIGHBOR_COUNTS:
+        score, its_handicaps = _best_handicaps(
+            search.votes(nearest[:, :count]), targets, multilabel
+        )
+        if score > best_score:
+            best_score, best_count, handicaps = score, count, its_handicaps
+
+    everything = [Role.TRAIN, Role.VALIDATION]
+    if best_count:
+        search = _Neighbors(graph, embeddings, _some_members(split, everything, limit), device)
+        name = (
+            "the nearest labelled node"
+            if best_count == 1
+            else f"the {best_count} nearest labelled nodes"
+        )
+        return Classifier(name, lambda x: search.votes(search.nearest(x, best_count)), handicaps)
+    weights = next(itertools.islice(probe.fit(split, everything), place, None))
+    return Classifier("the linear probe", lambda x: _linear(x, weights, multilabel), handicaps)
+
+
+def predicted_classes(probabilities: Tensor, handicaps: Tensor, multilabel: bool) -> Tensor:
+    return decide(_log_scale(probabilities, multilabel) - handicaps, multilabel)
+
+
+def _log_scale(probabilities: Tensor, multilabel: bool) -> Tensor:
+    return probabilities.logit(1e-7) if multilabel else probabilities.clamp(min=1e-30).log()
+
+
+def _some_members(split: Split, roles: list[Role], limit: int) -> Array:
+    """The labelled nodes in `roles`, evenly thinned out to at most `limit`."""
+    stride = max(
+        math.ceil(sum(len(nodes) for nodes, _ in split.members(*roles)) / max(limit, 1)), 1
+    )
+    return np.concatenate([nodes[::stride] for nodes, _ in split.members(*roles)])
+
+
+def _targets(graph: Graph, nodes: Array) -> Tensor:
+    assert graph.labels is not None
+    labels = torch.from_numpy(graph.labels[nodes])
+    if graph.manifest.multilabel:
+        return labels.bool()
+    return labels[:, None] == torch.arange(graph.manifest.num_classes)
+
+
+def _linear(rows: Array, weights: Tensor, multilabel: bool) -> Tensor:
+    """With one label a node, each class gets its share of the one-vs-rest probabilities."""
+    logits = affine(probe_rows(rows).to(weights.device), weights.T).cpu()
+    return logits.sigmoid() if multilabel else functional.logsigmoid(logits).softmax(1)
+
+
+def _most_likely(
+    path: Iterator[Tensor], rows: Array, targets: Tensor, multilabel: bool
+) -> tuple[int, Tensor]:
+    """The place on the probe's path with the lowest log-loss, and its probabilities.
+
+    Accuracy would not do: with a rare class, it is best for weights that never predict that class.
+    """
+    best_loss, best_place, best = math.inf, 0, torch.empty(0)
+    for place, weights in enumerate(path):
+        probabilities = _linear(rows, weights, multilabel)
+        of_truth = torch.where(targets, probabilities, 1 - probabilities if multilabel else 1)
+        loss = -float(of_truth.clamp(min=1e-7).log().sum())
+        if loss < best_loss:
+            best_loss, best_place, best = loss, place, probabilities
+        elif place > best_place + 1:
+            break
+    return best_place, best
+
+
+def _best_handicaps(
+    probabilities: Tensor, targets: Tensor, multilabel: bool
+) -> tuple[float, Tensor]:
+    """The mean of micro-F1 and macro-F1, with the balancing that makes it highest."""
+    shares = (probabilities.sum(0) + 0.5) / (len(probabilities) + 1)
+    candidates = []
+    for power in BALANCING_POWERS:
+        handicaps = power * _log_scale(shares, multilabel)
+        predicted = predicted_classes(probabilities, handicaps, multilabel)
+        hits, claims = (predicted & targets).sum(0), predicted.sum(0) + targets.sum(0)
+        micro = 2 * hits.sum() / claims.sum().clamp(min=1)
+        macro = (2 * hits / claims.clamp(min=1)).sum() / (claims > 0).sum().clamp(min=1)
+        # One answer for every node is of no use, however often it is right.
+        is_constant = bool((predicted == predicted[:1]).all())
+        candidates.append((float(micro + macro) / 2 - is_constant, handicaps))
+    return max(candidates, key=lambda candidate: candidate[0])
+
+
+class _Neighbors:
+    """Searches some labelled nodes by cosine, a chunk of them at a time."""
+
+    def __init__(self, graph: Graph, embeddings: Array, nodes: Array, device: torch.device) -> None:
+        self._graph, self._embeddings, self._nodes, self._device = graph, embeddings, nodes, device
+
+    def nearest(self, rows: Array, count: int) -> Array:
+        """[rows, count] node numbers, the nearest first."""
+        queries = unit_rows(rows).to(self._device)
+        best, found = queries[:, :0], queries[:, :0].long()
+        for piece in row_chunks(len(self._nodes), max(queries.shape)):
+            candidates = unit_rows(self._embeddings[self._nodes[piece]]).to(self._device)
+            cosines, places = affine(queries, candidates.T).topk(min(count, len(candidates)))
+            merged = torch.cat([best, cosines], 1)
+            best, order = merged.topk(min(count, merged.shape[1]))
+            found = torch.cat([found, places + piece.start], 1).gather(1, order)
+        nodes: Array = self._nodes[found.cpu().numpy()]
+        return nodes
+
+    def votes(self, nearest: Array) -> Tensor:
+        """Each class's share of the votes."""
+        total = torch.zeros(len(nearest), self._graph.manifest.num_classes)
+        for column in nearest.T:
+            total += _targets(self._graph, column)
+        return total / max(nearest.shape[1], 1)
