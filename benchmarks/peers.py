@@ -5,8 +5,9 @@ Both have the width and the precision of PyG's own example: 512, in fp32.
 
 import argparse
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from matplotlib.figure import Figure
@@ -41,13 +42,15 @@ class InfomaxEncoder(nn.Module):
         return self.prelu(self.conv(x, adjacency))
 
 
-def infomax(graph: signa.Graph, scaling: str, folder: Path) -> Iterator[Point]:
+def infomax_embeddings(
+    x: Tensor, edges: Tensor, epochs: Sequence[int]
+) -> Iterator[tuple[float, Any]]:
+    """After each of these numbers of epochs, the training time so far and the embeddings."""
     torch.manual_seed(0)
-    x, edges = in_memory(graph, signa.Config().updated({"features.scaling": scaling}))
     adjacency = to_torch_csr_tensor(edges, size=len(x))
     model = DeepGraphInfomax(
         DGI_WIDTH,
-        InfomaxEncoder(graph.num_features),
+        InfomaxEncoder(x.shape[1]),
         summary=lambda z, *_: z.mean(0).sigmoid(),
         corruption=lambda x, adjacency: (x[torch.randperm(len(x))], adjacency),
     )
@@ -58,11 +61,16 @@ def infomax(graph: signa.Graph, scaling: str, folder: Path) -> Iterator[Point]:
         model.loss(*model(x, adjacency)).backward()
         optimizer.step()
 
-    for epoch in range(1, DGI_EPOCHS[-1] + 1):
+    for epoch in range(1, epochs[-1] + 1):
         seconds += timed(step)[0]
-        if epoch in DGI_EPOCHS:
-            h = model.encoder(x, adjacency).detach().numpy()
-            yield seconds, Probe(h, graph, Runtime.start("cpu"), folder).scores(20)["micro_f1"]
+        if epoch in epochs:
+            yield seconds, model.encoder(x, adjacency).detach().numpy()
+
+
+def infomax(graph: signa.Graph, scaling: str, folder: Path) -> Iterator[Point]:
+    x, edges = in_memory(graph, signa.Config().updated({"features.scaling": scaling}))
+    for seconds, h in infomax_embeddings(x, edges, DGI_EPOCHS):
+        yield seconds, Probe(h, graph, Runtime.start("cpu"), folder).scores(20)["micro_f1"]
 
 
 def ours(graph: signa.Graph, name: str, folder: Path) -> Iterator[Point]:

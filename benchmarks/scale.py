@@ -1,4 +1,4 @@
-"""The whole pipeline on a generated graph under `ulimit -d` of 3 GB. Needs 25 GB of disk."""
+"""The whole pipeline on a generated graph under `ulimit -d` of 3 GB. Needs 70 GB of disk."""
 
 import argparse
 import json
@@ -14,8 +14,14 @@ from signa_scale.training.settings import choose_config
 
 SMALL = 100_000
 MODEL = {"model.dim": 128, "model.projector_out": 128}
+# The generated features are standard already; fitting a scale would warm the page cache.
+ENCODER_ALONE = MODEL | {"features.scaling": "none"}
 # At 10M nodes, 20,000 steps are a little over an epoch.
-STEPS = {"mlp": 20_000, "gconv": 3_000}
+RECIPES = {
+    "default": {},
+    "mlp": ENCODER_ALONE | {"model.encoder": "mlp", "train.steps": 20_000},
+    "gconv": ENCODER_ALONE | {"model.encoder": "gconv", "train.steps": 3_000},
+}
 
 
 def verb(*arguments: object) -> Watched:
@@ -28,16 +34,12 @@ def drop_page_cache(folder: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def train(graph: Path, run: Path, encoder: str, steps: int) -> Watched:
-    # The generated features are standard already; fitting a scale would warm the page cache.
-    settings = MODEL | {"model.encoder": encoder, "train.steps": steps, "features.scaling": "none"}
-    return verb("train", graph, "-o", run, *(f"--set={k}={v}" for k, v in settings.items()))
-
-
-def pipeline(graph: Path, run: Path, encoder: str) -> None:
+def pipeline(graph: Path, run: Path, recipe: str) -> None:
     drop_page_cache(graph)
-    training = train(graph, run, encoder, STEPS[encoder])
-    print(f"  {encoder} train {STEPS[encoder]:6,} steps {training}")
+    training = verb(
+        "train", graph, "-o", run, *(f"--set={k}={v}" for k, v in RECIPES[recipe].items())
+    )
+    print(f"  {recipe} train {signa.info(run)['step']:6,} steps {training}")
     seconds = [json.loads(line)["seconds"] for line in (run / "metrics.jsonl").open()]
     cold = ", ".join(f"{1e3 * seconds[n - 1] / n:.0f} ms over {n}" for n in (1, 10, 100, 1000))
     print(f"    mean step from a cold page cache: {cold}")
@@ -47,14 +49,12 @@ def pipeline(graph: Path, run: Path, encoder: str) -> None:
         print(
             f"    fifth {start // fifth + 1} of the run: {memory / 1e6:.0f} MB, {files:.0f} files"
         )
-    print(f"  {encoder} embed              {verb('embed', run)}")
+    print(f"  {recipe} embed              {verb('embed', run)}")
     evaluation = verb("evaluate", run, "--json")
     scores = [
         100 * json.loads(evaluation.stdout)[key]["micro_f1"] for key in ("probe", "untrained")
     ]
-    print(
-        f"  {encoder} evaluate           {evaluation}  {scores[0]:.1f}, untrained {scores[1]:.1f}"
-    )
+    print(f"  {recipe} evaluate           {evaluation}  {scores[0]:.1f}, untrained {scores[1]:.1f}")
     (run / "embeddings.npy").unlink()
 
 
@@ -74,7 +74,9 @@ def step_times(graphs: list[Path], settings: dict[str, object], scratch: Path) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=100 * SMALL)
-    nodes = parser.parse_args().nodes
+    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))
+    arguments = parser.parse_args()
+    nodes = arguments.nodes
     heading(f"{nodes:,} nodes, ten edges a node, 128 features; peak RssAnon + RssShmem")
     with tempfile.TemporaryDirectory(dir=".") as name:
         folder, sizes = Path(name), sorted({SMALL, nodes // 10, nodes})
@@ -82,9 +84,13 @@ def main() -> None:
             made = verb("generate", "-o", folder / str(size), "--nodes", size, "--edges", 10 * size)
             stored = signa.info(folder / str(size))["bytes"] / 1e9
             print(f"  generate {size:10,} nodes {made}  store {stored:.2f} GB")
-        for encoder in STEPS:
-            pipeline(folder / str(nodes), folder / encoder, encoder)
-        for settings in (*({"model.encoder": name} for name in STEPS), {"sampler.fanout": 10}):
+        for recipe in arguments.recipes:
+            pipeline(folder / str(nodes), folder / recipe, recipe)
+        for settings in (
+            {"model.encoder": "mlp"},
+            {"model.encoder": "gconv"},
+            {"sampler.fanout": 10},
+        ):
             step_times([folder / str(SMALL), folder / str(nodes)], settings, folder)
 
 

@@ -85,7 +85,7 @@ def test_a_partial_file_changes_only_what_it_names(graph, tmp_path, dataset, tex
     graph = signa.import_graph(dataset=dataset) if dataset else graph
     (tmp_path / "my.yaml").write_text(text)
     usual, changed = (choose_config(graph, file, {}, None) for file in (None, tmp_path / "my.yaml"))
-    assert usual.differences(changed) == {"train.lr": (0.002, 0.1)}
+    assert usual.differences(changed) == {"train.lr": (usual.train.lr, 0.1)}
 
 
 def test_a_whole_recipe_owes_nothing_to_the_graph(graph, tmp_path):

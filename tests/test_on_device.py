@@ -64,6 +64,25 @@ def test_training_embedding_and_scoring_agree_with_the_cpu(tmp_path, encoder, la
     assert signa.predict(run, tmp_path / "labels.parquet").stat().st_size
 
 
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+def test_the_default_recipe_agrees_with_the_cpu(tmp_path, layout):
+    graph = planted(tmp_path / "graph", sparse_features=layout == "sparse")
+    settings = {"train.steps": 20, "model.dim": 32, "probe.splits": 1}
+    run, reference = (
+        signa.train(graph, tmp_path / f"run-{n}", settings=settings | {"train.device": device})
+        for n, device in enumerate([DEVICE, "cpu"])
+    )
+    here, there = (np.load(each.spectrum_files()[1]) for each in (run, reference))
+    np.testing.assert_allclose(here, there, atol=1e-3)
+    embeddings = signa.embed(run)
+    on_cpu = signa.embed(run, out=tmp_path / "cpu.npy", settings={"train.device": "cpu"})
+    np.testing.assert_allclose(embeddings, on_cpu, atol=1e-3)
+    here, there = signa.evaluate(run), signa.evaluate(run, settings={"train.device": "cpu"})
+    assert here["baseline"]["micro_f1"] == pytest.approx(there["baseline"]["micro_f1"], abs=0.05)
+    other = planted(tmp_path / "other", 150, sparse_features=layout == "sparse")
+    assert signa.embed(run, other, tmp_path / "other.npy").shape == (150, 32)
+
+
 @pytest.mark.parametrize("encoder", ENCODERS)
 @pytest.mark.parametrize("precision", ["fp16", "auto"])
 def test_half_precision_follows_fp32(graph, tmp_path, encoder, precision):

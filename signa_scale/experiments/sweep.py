@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from signa_scale.config import Config, Recipe, Settings, as_layers
+from signa_scale.config import Config, Recipe, Settings, as_layers, flatten
 from signa_scale.disk.atomic import atomic
 from signa_scale.errors import SignaError
 from signa_scale.experiments.seeds import scores_over_seeds
@@ -37,8 +37,12 @@ def run_sweep(
     def configured(point: dict[str, Any]) -> Config:
         layers = [*as_layers(config), *as_layers(point.get("config"))]
         varied = {key: value for key, value in point.items() if key != "config"}
-        base = choose_config(store, layers, settings, None)
-        return choose_config(store, base.updated(varied, "--vary"), {}, None)
+        # The recipe depends on what is varied, as it does on what is set.
+        fixed, lengths = flatten(settings), {"train.steps", "train.epochs"}
+        if lengths & varied.keys():
+            fixed = {key: value for key, value in fixed.items() if key not in lengths}
+        Config().updated(varied, "--vary")
+        return choose_config(store, layers, fixed | varied, None)
 
     check_sweep_folder(out)
     rows = []

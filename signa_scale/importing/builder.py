@@ -60,8 +60,8 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
         folder.mkdir()
         edges = _EdgeTally(source.edges)
         structure = write_structure(folder, edges, graph_ptr)
-        rows = log_degrees(structure) if source.features is None else source.features
-        features = write_features(folder, rows, num_nodes, options.feature_dtype)
+        values = log_degrees(structure) if source.features is None else source.features
+        features = write_features(folder, values, num_nodes, options.feature_dtype)
         if source.ids is not None:
             from signa_scale.store.ids import write_ids
 

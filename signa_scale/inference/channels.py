@@ -177,7 +177,7 @@ class Mixer:
         num_nodes = self._graph.num_nodes
         size = 2048 if num_nodes <= SAMPLE_NODES else SAMPLE_STRETCH
         stride = max(size, size * num_nodes // SAMPLE_NODES)
-        gram, waiting = 0.0, []
+        gram, waiting = torch.zeros((), dtype=torch.float64), []
         for start in range(0, num_nodes, stride):
             rows = slice(start, min(start + size, num_nodes))
             waiting.append(stage(rows, torch.arange(rows.start, rows.stop)))

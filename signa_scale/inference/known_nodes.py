@@ -68,5 +68,5 @@ def _is_another_graph(old: Graph, new: Graph, old_row: Array) -> bool:
     )
     ends = old_row[np.stack([indptr.searchsorted(entries, "right") - 1, indices[entries]])]
     ends = ends[:, (ends >= 0).all(0)]
-    agreeing = sum(map(old.structure.has_edge, *ends))
-    return ends.shape[1] >= MIN_EVIDENCE and agreeing < MIN_SHARE_OF_OLD_EDGES * ends.shape[1]
+    are_old = list(map(old.structure.has_edge, *ends))
+    return len(are_old) >= MIN_EVIDENCE and sum(are_old) < MIN_SHARE_OF_OLD_EDGES * len(are_old)

@@ -23,10 +23,11 @@ NEIGHBOR_COUNTS = (1, 5, 20)
 # Neighbours are sought among as many labelled nodes as this many multiplications allow.
 MAX_NEIGHBOR_WORK = 10**13
 MAX_NEIGHBORS_TRIED = 1 << 16
-# Nearest neighbours are far slower than the probe, so they must win by this much.
-NEIGHBOR_MARGIN = 0.005
 # Each class's probability is divided by its share of the nodes to one of these powers.
 BALANCING_POWERS = (0.0, 0.25, 0.5, 0.75, 1.0)
+# Giving the commonest answer for nearly every node is of no use, however often it is right. Other
+# answers must be given at least this often, as a share of how often they are true.
+MIN_UNUSUAL_SHARE = 0.5
 
 # From rows of embeddings to the probability of each class, on the host.
 Probabilities = Callable[[Array], Tensor]
@@ -49,7 +50,9 @@ def choose_classifier(results: Results, embeddings: Array) -> Classifier:
 
     place, linear = _most_likely(probe.fit(split), rows, targets, multilabel)
     best_score, handicaps = _best_handicaps(linear, targets, multilabel)
-    best_score, best_count = best_score + NEIGHBOR_MARGIN, 0
+    # Neighbours are slower and give coarser probabilities, so they must win by more than chance.
+    chance = 0.5 / math.sqrt(1 + _unusual(targets, _usual_answer(targets, multilabel)))
+    best_score, best_count = best_score + chance, 0
     limit = min(MAX_NEIGHBOR_WORK // embeddings.size, MAX_NEIGHBORS_TRIED)
     search = _Neighbors(graph, embeddings, _some_members(split, [Role.TRAIN], limit), device)
     nearest = search.nearest(rows, max(NEIGHBOR_COUNTS))
@@ -127,17 +130,24 @@ def _best_handicaps(
 ) -> tuple[float, Tensor]:
     """The mean of micro-F1 and macro-F1, with the balancing that makes it highest."""
     shares = (probabilities.sum(0) + 0.5) / (len(probabilities) + 1)
-    candidates = []
+    usual, candidates = _usual_answer(targets, multilabel), []
     for power in BALANCING_POWERS:
         handicaps = power * _log_scale(shares, multilabel)
         predicted = predicted_classes(probabilities, handicaps, multilabel)
         hits, claims = (predicted & targets).sum(0), predicted.sum(0) + targets.sum(0)
         micro = 2 * hits.sum() / claims.sum().clamp(min=1)
         macro = (2 * hits / claims.clamp(min=1)).sum() / (claims > 0).sum().clamp(min=1)
-        # One answer for every node is of no use, however often it is right.
-        is_constant = bool((predicted == predicted[:1]).all())
-        candidates.append((float(micro + macro) / 2 - is_constant, handicaps))
+        is_timid = _unusual(predicted, usual) < MIN_UNUSUAL_SHARE * _unusual(targets, usual)
+        candidates.append((float(micro + macro) / 2 - is_timid, handicaps))
     return max(candidates, key=lambda candidate: candidate[0])
+
+
+def _usual_answer(targets: Tensor, multilabel: bool) -> Tensor:
+    return decide(targets.float().mean(0) - 0.5, multilabel)
+
+
+def _unusual(answers: Tensor, usual: Tensor) -> int:
+    return int((answers != usual).any(1).sum())
 
 
 class _Neighbors:

@@ -12,10 +12,23 @@ from signa_scale.nn.encoder import encoder_class
 from signa_scale.nn.feature_basis import FeatureBasis
 from signa_scale.store.graph import Graph
 
-WIDTH = 512
+CHANNELS_RECIPE: dict[str, Any] = {
+    "model.encoder": "mlp",
+    "model.dim": 256,
+    "model.hidden_dropout_scale": 0.5,
+    "model.projector_hidden": None,
+    "model.projector_out": 128,
+    "sampler.mask_rate": 0.2,
+    "sampler.negatives": 512,
+    "train.lr": 0.006,
+    "train.weight_decay": 0.5,
+    "train.projector_lr_scale": 0.3,
+    "train.vector_lr_scale": 0.1,
+    "embed.width": 512,
+}
 # The encoder reads the features only if there are this many, and linked nodes agree this much.
 MIN_ENCODED_FEATURES = 32
-MIN_ENCODED_AGREEMENT = 0.01
+MIN_ENCODED_AGREEMENT = 0.008
 # Below this agreement, the channels that come from edges count less, down to the given weight.
 FULL_AGREEMENT = 0.05
 MIN_EDGE_WEIGHT = 0.4
@@ -23,7 +36,16 @@ MIN_EDGE_WEIGHT = 0.4
 FULL_FEATURES = 16
 SAMPLED_EDGES = 4096
 SAMPLED_VALUES = 1 << 22
-EPOCHS, MIN_STEPS, MAX_STEPS = 10, 200, 600
+MIN_STEPS = 200
+# Only a row's direction says where its node lies. Its length mostly follows the degree.
+SPECTRUM_AS_INPUT = {"input": "spectrum", "scaling": "l2", "binary": False}
+
+
+def training_length(graph: Graph, batch_size: int, epochs: int, max_steps: int) -> dict[str, int]:
+    """So many epochs, within MIN_STEPS and `max_steps` updates, but never less than one epoch."""
+    per_epoch = math.ceil(graph.num_nodes / batch_size)
+    steps = min(max(epochs * per_epoch, MIN_STEPS), max_steps)
+    return {"train.epochs": 1} if per_epoch >= steps else {"train.steps": steps}
 
 
 def encoder_alone(graph: Graph, encoder: str) -> Config:
@@ -39,50 +61,32 @@ def encoder_alone(graph: Graph, encoder: str) -> Config:
 def with_channels(graph: Graph, chosen_input: str | None) -> Config:
     """SIGNA's MLP, beside the channels that need no training."""
     is_wide = not graph.schema.structural and graph.num_features >= MIN_ENCODED_FEATURES
-    agreement = feature_agreement(graph) if is_wide else 0.0
-    reads_features = is_wide and agreement >= MIN_ENCODED_AGREEMENT
+    agreement = feature_agreement(graph) if is_wide else None
+    reads_features = agreement is not None and agreement >= MIN_ENCODED_AGREEMENT
     if chosen_input is not None:
         reads_features = chosen_input == "features"
-    edge_weight = 1.0
-    if is_wide:
-        edge_weight = math.sqrt(max(agreement, 0) / FULL_AGREEMENT)
-        edge_weight = min(max(edge_weight, MIN_EDGE_WEIGHT), 1)
-    feature_weight = 0.7 * min(math.sqrt(graph.num_features / FULL_FEATURES), 1)
-    weights = {"signa": edge_weight, "signa+2": edge_weight, "spectrum": edge_weight}
-    if not graph.schema.structural:
-        weights["features"] = feature_weight / math.sqrt(edge_weight)
-        weights |= dict.fromkeys(["features+1", "features+2"], feature_weight * edge_weight)
     is_bag = reads_features and graph.manifest.feature_layout == "sparse"
     batch_size = min(512, graph.num_nodes)
-    steps_per_epoch = math.ceil(graph.num_nodes / batch_size)
-    steps = min(max(EPOCHS * steps_per_epoch, MIN_STEPS), MAX_STEPS)
-    return Config().updated(
-        {
-            "model": {
-                "encoder": "mlp",
-                "dim": 256,
-                "dropout": 0.5 if is_bag else 0.1,
-                "hidden_dropout_scale": 0.5,
-                "projector_hidden": None,
-                "projector_out": 128,
-            },
-            "features": {"input": "features"} if reads_features else SPECTRUM_AS_INPUT,
-            "sampler": {"mask_rate": 0.2, "negatives": 512},
-            "train": {
-                "steps": steps,
-                "batch_size": batch_size,
-                "lr": 0.006,
-                "weight_decay": 0.5,
-                "projector_lr_scale": 0.3,
-                "vector_lr_scale": 0.1,
-            },
-            "embed": {"channels": [_spelled(*pair) for pair in weights.items()], "width": WIDTH},
-        }
-    )
+    chosen = {
+        "model.dropout": 0.5 if is_bag else 0.1,
+        "features": {"input": "features"} if reads_features else SPECTRUM_AS_INPUT,
+        "train.batch_size": batch_size,
+        "embed.channels": _channels(graph, agreement),
+    }
+    length = training_length(graph, batch_size, epochs=10, max_steps=600)
+    return Config().updated(CHANNELS_RECIPE | chosen | length)
 
 
-# Only a row's direction says where its node lies. Its length mostly follows the degree.
-SPECTRUM_AS_INPUT = {"input": "spectrum", "scaling": "l2", "binary": False}
+def _channels(graph: Graph, agreement: float | None) -> list[str]:
+    from_edges = 1.0
+    if agreement is not None:
+        from_edges = math.sqrt(min(max(agreement / FULL_AGREEMENT, MIN_EDGE_WEIGHT**2), 1))
+    weights = dict.fromkeys(["signa", "signa+2", "spectrum"], from_edges)
+    if not graph.schema.structural:
+        from_features = 0.7 * math.sqrt(min(graph.num_features / FULL_FEATURES, 1))
+        weights["features"] = from_features / math.sqrt(from_edges)
+        weights |= dict.fromkeys(["features+1", "features+2"], from_features * from_edges)
+    return [_spelled(channel, weight) for channel, weight in weights.items()]
 
 
 def _spelled(channel: str, weight: float) -> str:

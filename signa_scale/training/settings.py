@@ -1,7 +1,6 @@
 """The settings of one training: chosen, completed from the graph, and checked against its past."""
 
 import fnmatch
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,10 +17,13 @@ from signa_scale.errors import SignaError
 from signa_scale.progress import say
 from signa_scale.store.graph import Graph
 from signa_scale.store.run import Run
-from signa_scale.training.recipe import SPECTRUM_AS_INPUT, encoder_alone, with_channels
+from signa_scale.training.recipe import (
+    SPECTRUM_AS_INPUT,
+    encoder_alone,
+    training_length,
+    with_channels,
+)
 
-# Without a stated length: 40 epochs, but within these many steps, and never less than one epoch.
-DEFAULT_EPOCHS, MIN_DEFAULT_STEPS, MAX_DEFAULT_STEPS = 40, 200, 1000
 # The settings that may change when a run is resumed. Those of the second group need steps left.
 ALWAYS_FREE = (
     *("train.steps", "train.epochs", "train.device", "train.precision", "train.accelerate"),
@@ -59,16 +61,20 @@ def choose_config(
 
 
 def _own_recipe(graph: Graph, applied_to: Callable[[Config], Config]) -> Config:
-    """Channels, unless the user names an encoder, or they would gain nothing or see too much."""
-    starts = [Config().updated({"model.encoder": name}) for name in ("gconv", "mlp")]
-    usual, other = (applied_to(start) for start in starts)
-    if usual.model.encoder == other.model.encoder:
-        return encoder_alone(graph, usual.model.encoder)
+    """Channels, unless the user asks for an encoder, or they would gain nothing or see too much."""
+    # A key is the user's own choice if it comes out the same from two different starts.
+    keys = ("model.encoder", "model.dim", "sampler.fanout", "sampler.backend")
+    starts = ("gconv", 1, 1, "builtin"), ("mlp", 2, 2, "pyg")
+    asked, other = (applied_to(Config().updated(dict(zip(keys, s, strict=True)))) for s in starts)
+    named = set(keys) - asked.differences(other).keys()
+    if "model.encoder" in named:
+        return encoder_alone(graph, asked.model.encoder)
     if graph.num_edges == 0:
         return encoder_alone(graph, "mlp")
-    if _complete(usual, graph).train.inductive:
+    if named & {"sampler.fanout", "sampler.backend"} or _complete(asked, graph).train.inductive:
         return encoder_alone(graph, "gconv")
-    return with_channels(graph, usual.features.input)
+    config = with_channels(graph, asked.features.input)
+    return config.updated({"embed.width": asked.model.dim} if "model.dim" in named else {})
 
 
 def _complete(config: Config, graph: Graph) -> Config:
@@ -77,9 +83,7 @@ def _complete(config: Config, graph: Graph) -> Config:
     if train.inductive is None:
         chosen["train.inductive"] = graph.manifest.inductive
     if train.steps is None and train.epochs is None:
-        per_epoch = math.ceil(graph.num_nodes / train.batch_size)
-        steps = min(max(DEFAULT_EPOCHS * per_epoch, MIN_DEFAULT_STEPS), MAX_DEFAULT_STEPS)
-        chosen |= {"train.epochs": 1} if per_epoch >= steps else {"train.steps": steps}
+        chosen |= training_length(graph, train.batch_size, epochs=40, max_steps=1000)
     return config.updated(chosen)
 
 

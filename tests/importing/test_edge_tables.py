@@ -172,6 +172,6 @@ def test_the_summary_says_what_was_dropped_and_ignored(read, capsys):
         "1 without edges",
         "merged 1",
         "1 self-loops",
-        "structural",
+        "no features",
     ]
     assert all(text in summary for text in expected)

@@ -83,7 +83,7 @@ def test_a_new_graph_that_cannot_be_right_is_refused(shop, read, graph, tmp_path
         (run, read(nodes=nodes[:50], id="sku"), "its own mean"),
         (run, graph, "a plain matrix"),
         (gconv, nodes, "needs the new graph's edges"),
-        (structural, read(links[:50]), "structural features"),
+        (structural, read("source,target/x,y/y,z"), "shares no node"),
     ]:
         with pytest.raises(SignaError, match=message):
             signa.embed(trained, source, tmp_path / "n.npy")
