@@ -49,7 +49,7 @@ def ours(graph: signa.Graph, folder: Path) -> Iterator[Contender]:
 
 
 def node2vec(graph: signa.Graph, folder: Path, pecanpy: str) -> Iterator[Contender]:
-    """PecanPy's defaults (ten walks of 80 steps, 128 columns) in its fastest mode, with start-up."""
+    """PecanPy's defaults (ten walks of 80 steps, 128 columns), in its fastest mode."""
     edges = np.concatenate(list(csr_edges(graph.structure.indptr, graph.structure.indices)))
     np.savetxt(folder / "edges.tsv", edges[edges[:, 0] < edges[:, 1]], "%d", "\t")
     command = [pecanpy, "--input", folder / "edges.tsv", "--output", folder / "walks.emb"]

@@ -85,7 +85,7 @@ def test_an_encoder_cannot_change_its_training_layers_and_keep_the_streamed_ones
 
 def test_the_documented_defaults_are_what_a_user_gets(graph):
     text, chosen = (DOCS / "settings.md").read_text(), choose_config(graph, None, {}, None).flat()
-    for key in ("model.encoder", "model.dim", "model.dropout", "sampler.fanout", "train.lr"):
+    for key in ("model.encoder", "model.dim", "model.dropout", "embed.width", "train.lr"):
         documented = re.search(rf"\| `{key}` \| `?([\w.,]+)", text)[1]
         assert documented == ",".join(map(str, np.atleast_1d(chosen[key])))
 
