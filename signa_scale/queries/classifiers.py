@@ -24,7 +24,7 @@ NEIGHBOR_COUNTS = (1, 5, 20)
 MAX_NEIGHBOR_WORK = 10**13
 MAX_NEIGHBORS_TRIED = 1 << 16
 # Each class's probability is divided by its share of the nodes to one of these powers.
-BALANCING_POWERS = (0.0, 0.25, 0.5, 0.75, 1.0)
+BALANCING_POWERS = [tenths / 10 for tenths in range(11)]
 # Giving the commonest answer for nearly every node is of no use, however often it is right. Other
 # answers must be given at least this often, as a share of how often they are true.
 MIN_UNUSUAL_SHARE = 0.5

@@ -73,7 +73,7 @@ def with_channels(graph: Graph, chosen_input: str | None) -> Config:
         "train.batch_size": batch_size,
         "embed.channels": _channels(graph, agreement),
     }
-    length = training_length(graph, batch_size, epochs=10, max_steps=600)
+    length = training_length(graph, batch_size, epochs=10, max_steps=1200)
     return Config().updated(CHANNELS_RECIPE | chosen | length)
 
 
