@@ -48,21 +48,26 @@ def probe_rows(rows: Array) -> Tensor:
 
 
 class Probe:
-    def __init__(self, matrix: Rows, graph: Graph, runtime: Runtime, scratch: Path) -> None:
+    """With `every=n`, it fits only every n-th class."""
+
+    def __init__(
+        self, matrix: Rows, graph: Graph, runtime: Runtime, scratch: Path, every: int = 1
+    ) -> None:
         self._matrix, self._graph, self._runtime, self._scratch = matrix, graph, runtime, scratch
         self._multilabel = graph.manifest.multilabel
-        self._costs = MULTILABEL_COSTS if self._multilabel else COSTS
+        self.costs = MULTILABEL_COSTS if self._multilabel else COSTS
+        self._classes = torch.arange(0, graph.manifest.num_classes, every)
 
     def scores(
         self, num_splits: int, title: str = "Probing", is_random: bool = False
     ) -> dict[str, Any]:
         results = []
-        with Bar(title, num_splits * len(self._costs)) as bar:
+        with Bar(title, num_splits * len(self.costs)) as bar:
             for number in range(num_splits):
                 split, path = Split(self._graph, number, is_random), []
                 for weights in self.fit(split):
                     path.append(weights)
-                    bar.update(number * len(self._costs) + len(path))
+                    bar.update(number * len(self.costs) + len(path))
                 results.append(self._score(split, torch.stack(path)))
         means = {
             name: statistics.fmean(known)
@@ -86,28 +91,30 @@ class Probe:
         """Micro-F1 on validation. The test part is not read."""
         return self._choose(split, torch.stack(list(self.fit(split))))[1]
 
-    def fit(self, split: Split, roles: Sequence[Role] = (Role.TRAIN,)) -> Iterator[Tensor]:
-        """The weights [classes, d + 1] for each C."""
+    def fit(
+        self, split: Split, roles: Sequence[Role] = (Role.TRAIN,), costs: Sequence[float] = ()
+    ) -> Iterator[Tensor]:
+        """The weights [classes, d + 1] for each C: the `costs`, or the probe's whole path."""
         # The training rows are read many times, so they are gathered once, in order, on disk.
-        x_file, labels_file = self._scratch / "probe-x.npy", self._scratch / "probe-labels.npy"
-        width, num_classes = self._matrix.shape[1] + 1, self._graph.manifest.num_classes
-        with (
-            ArrayWriter(x_file, np.float32, (width,)) as x_writer,
-            ArrayWriter(labels_file, np.int16, (num_classes,) * self._multilabel) as labels_writer,
-        ):
-            for rows, labels in self._part(split, roles):
-                x_writer.append(rows.numpy())
-                labels_writer.append(labels.numpy())
-        x, y = as_tensor(map_array(x_file)), as_tensor(map_array(labels_file))
+        x_file, width = self._scratch / "probe-x.npy", self._matrix.shape[1] + 1
+        with ArrayWriter(x_file, np.float32, (width,)) as writer:
+            for rows, _ in self._part(split, roles):
+                writer.append(rows.numpy())
+        x = as_tensor(map_array(x_file))
         x = x.to(self._runtime.home_for(x.nbytes))
-        pieces = list(row_chunks(len(x), width + num_classes))
+        nodes, labels = np.concatenate([n for n, _ in split.members(*roles)]), self._graph.labels
+        assert labels is not None
+        pieces = list(row_chunks(len(x), width + self._graph.manifest.num_classes))
         return regularisation_path(
-            lambda: (self._ready(x[i], y[i]) for i in pieces), len(x), self._costs
+            lambda: (self._ready(x[i], torch.from_numpy(labels[nodes[i]])) for i in pieces),
+            len(x),
+            costs or self.costs,
         )
 
     def _part(self, split: Split, roles: Sequence[Role]) -> Iterator[tuple[Tensor, Tensor]]:
         is_empty = True
-        row_cost = self._matrix.shape[1] + len(self._costs) * self._graph.manifest.num_classes
+        row_cost = self._matrix.shape[1] + len(self.costs) * len(self._classes)
+        row_cost += self._graph.manifest.num_classes * self._multilabel
         for rows, labels in split.rows(roles, self._matrix, row_cost):
             is_empty = False
             yield probe_rows(rows), torch.from_numpy(labels)
@@ -119,11 +126,9 @@ class Probe:
 
     def _ready(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         device, labels = self._runtime.device, labels.to(self._runtime.device)
-        if not self._multilabel:
-            labels = labels[:, None] == torch.arange(
-                self._graph.manifest.num_classes, device=device
-            )
-        return x.to(device), labels.float()
+        classes = self._classes.to(device)
+        targets = labels[:, classes] if self._multilabel else labels[:, None] == classes
+        return x.to(device), targets.float()
 
     def _tally(self, split: Split, role: Role, weights: Tensor) -> Tally:
         tally = Tally(weights, self._multilabel)
@@ -144,4 +149,4 @@ class Probe:
         best, validation_f1 = self._choose(split, path)
         test = self._tally(split, Role.TEST, path[best : best + 1])
         f1 = float(test.micro_f1()), float(test.macro_f1())
-        return SplitScore(*f1, test.roc_auc(), test.pr_auc(), validation_f1, self._costs[best])
+        return SplitScore(*f1, test.roc_auc(), test.pr_auc(), validation_f1, self.costs[best])

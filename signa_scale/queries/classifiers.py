@@ -1,7 +1,7 @@
 """The classifiers that `predict` chooses between, and the choice, made on a fifth of the labels."""
 
-import itertools
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from signa_scale.store.graph import Graph, Role
 from signa_scale.tensors.products import affine
 
 VALIDATION_NODES = 4096
+# Each class is a problem of its own, so this many of them show which C suits all.
+MAX_CLASSES_TO_CHOOSE_COST = 32
 NEIGHBOR_COUNTS = (1, 5, 20)
 # Neighbours are sought among as many labelled nodes as this many multiplications allow.
 MAX_NEIGHBOR_WORK = 10**13
@@ -48,8 +50,14 @@ def choose_classifier(results: Results, embeddings: Array) -> Classifier:
     held_out = _some_members(split, [Role.VALIDATION], VALIDATION_NODES)
     rows, targets = embeddings[held_out], _targets(graph, held_out)
 
-    place, linear = _most_likely(probe.fit(split), rows, targets, multilabel)
-    best_score, handicaps = _best_handicaps(linear, targets, multilabel)
+    every = math.ceil(graph.manifest.num_classes / MAX_CLASSES_TO_CHOOSE_COST)
+    trial = Probe(embeddings, graph, results.runtime, results.scratch, every)
+    place, weights = _most_likely(trial.fit(split), rows, targets[:, ::every])
+    # The smaller Cs only give the solver a start, which is not worth it for many classes.
+    costs = probe.costs[0 if every == 1 else place : place + 1]
+    if every > 1:
+        weights = next(probe.fit(split, [Role.TRAIN], costs))
+    best_score, handicaps = _best_handicaps(_linear(rows, weights, multilabel), targets, multilabel)
     # Neighbours are slower and give coarser probabilities, so they must win by more than chance.
     chance = 0.5 / math.sqrt(1 + _unusual(targets, _usual_answer(targets, multilabel)))
     best_score, best_count = best_score + chance, 0
@@ -72,7 +80,7 @@ def choose_classifier(results: Results, embeddings: Array) -> Classifier:
             else f"the {best_count} nearest labelled nodes"
         )
         return Classifier(name, lambda x: search.votes(search.nearest(x, best_count)), handicaps)
-    weights = next(itertools.islice(probe.fit(split, everything), place, None))
+    weights = deque(probe.fit(split, everything, costs), maxlen=1).pop()
     return Classifier("the linear probe", lambda x: _linear(x, weights, multilabel), handicaps)
 
 
@@ -106,20 +114,17 @@ def _linear(rows: Array, weights: Tensor, multilabel: bool) -> Tensor:
     return logits.sigmoid() if multilabel else functional.logsigmoid(logits).softmax(1)
 
 
-def _most_likely(
-    path: Iterator[Tensor], rows: Array, targets: Tensor, multilabel: bool
-) -> tuple[int, Tensor]:
-    """The place on the probe's path with the lowest log-loss, and its probabilities.
+def _most_likely(path: Iterator[Tensor], rows: Array, targets: Tensor) -> tuple[int, Tensor]:
+    """The place on the probe's path with the lowest log-loss, and the weights there.
 
     Accuracy would not do: with a rare class, it is best for weights that never predict that class.
     """
-    best_loss, best_place, best = math.inf, 0, torch.empty(0)
+    x, best_loss, best_place, best = probe_rows(rows), math.inf, 0, torch.empty(0)
     for place, weights in enumerate(path):
-        probabilities = _linear(rows, weights, multilabel)
-        of_truth = torch.where(targets, probabilities, 1 - probabilities if multilabel else 1)
-        loss = -float(of_truth.clamp(min=1e-7).log().sum())
+        logits = affine(x, weights.cpu().T)
+        loss = float(functional.binary_cross_entropy_with_logits(logits, targets.float()))
         if loss < best_loss:
-            best_loss, best_place, best = loss, place, probabilities
+            best_loss, best_place, best = loss, place, weights
         elif place > best_place + 1:
             break
     return best_place, best
