@@ -43,7 +43,7 @@ class Classifier(NamedTuple):
 
 
 def choose_classifier(results: Results, embeddings: Array) -> Classifier:
-    """Fitted on every labelled node, of the kind that did best on those that were set aside."""
+    """The kind of classifier that does best on the labels that are set aside."""
     graph, device = results.graph, results.runtime.device
     split, multilabel = Split(graph, 0, has_test=False), graph.manifest.multilabel
     probe = Probe(embeddings, graph, results.runtime, results.scratch)
@@ -53,10 +53,8 @@ def choose_classifier(results: Results, embeddings: Array) -> Classifier:
     every = math.ceil(graph.manifest.num_classes / MAX_CLASSES_TO_CHOOSE_COST)
     trial = Probe(embeddings, graph, results.runtime, results.scratch, every)
     place, weights = _most_likely(trial.fit(split), rows, targets[:, ::every])
-    # The smaller Cs only give the solver a start, which is not worth it for many classes.
-    costs = probe.costs[0 if every == 1 else place : place + 1]
     if every > 1:
-        weights = next(probe.fit(split, [Role.TRAIN], costs))
+        weights = next(probe.fit(split, [Role.TRAIN], [probe.costs[place]]))
     best_score, handicaps = _best_handicaps(_linear(rows, weights, multilabel), targets, multilabel)
     # Neighbours are slower and give coarser probabilities, so they must win by more than chance.
     chance = 0.5 / math.sqrt(1 + _unusual(targets, _usual_answer(targets, multilabel)))
@@ -80,7 +78,9 @@ def choose_classifier(results: Results, embeddings: Array) -> Classifier:
             else f"the {best_count} nearest labelled nodes"
         )
         return Classifier(name, lambda x: search.votes(search.nearest(x, best_count)), handicaps)
-    weights = deque(probe.fit(split, everything, costs), maxlen=1).pop()
+    # With many classes a fit is too slow to do again for the last fifth of the labels.
+    if every == 1:
+        weights = deque(probe.fit(split, everything, probe.costs[: place + 1]), maxlen=1).pop()
     return Classifier("the linear probe", lambda x: _linear(x, weights, multilabel), handicaps)
 
 

@@ -68,7 +68,7 @@ def with_channels(graph: Graph, chosen_input: str | None) -> Config:
     is_bag = reads_features and graph.manifest.feature_layout == "sparse"
     batch_size = min(512, graph.num_nodes)
     chosen = {
-        "model.dropout": 0.5 if is_bag else 0.1,
+        "model.dropout": 0.6 if is_bag else 0.1,
         "features": {"input": "features"} if reads_features else SPECTRUM_AS_INPUT,
         "train.batch_size": batch_size,
         "embed.channels": _channels(graph, agreement),
@@ -81,7 +81,7 @@ def _channels(graph: Graph, agreement: float | None) -> list[str]:
     from_edges = 1.0
     if agreement is not None:
         from_edges = math.sqrt(min(max(agreement / FULL_AGREEMENT, MIN_EDGE_WEIGHT**2), 1))
-    weights = dict.fromkeys(["signa", "signa+2", "spectrum"], from_edges)
+    weights = {"signa": from_edges, "signa+2": 1.4 * from_edges, "spectrum": 0.8 * from_edges}
     if not graph.schema.structural:
         from_features = 0.7 * math.sqrt(min(graph.num_features / FULL_FEATURES, 1))
         weights["features"] = from_features / math.sqrt(from_edges)

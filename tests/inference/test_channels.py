@@ -74,8 +74,8 @@ def test_the_full_channels_are_the_documented_columns(tmp_path, monkeypatch, is_
     links = normalised(graph)
     encoded = normalize(signa.load_encoder(run)(dense_features(graph)).detach())
     np.testing.assert_allclose(h, encoded, atol=1e-5)
-    np.testing.assert_allclose(far, normalize(links @ normalize(links @ encoded)), atol=1e-5)
-    np.testing.assert_allclose(spectrum, normalize(np.load(run.spectrum_file)), atol=1e-5)
+    np.testing.assert_allclose(far, 1.4 * normalize(links @ normalize(links @ encoded)), atol=1e-5)
+    np.testing.assert_allclose(spectrum, 0.8 * normalize(np.load(run.spectrum_file)), atol=1e-5)
     np.testing.assert_allclose(near, 0.7 * normalize(links @ own), atol=1e-5)
     np.testing.assert_allclose(further, 0.7 * normalize(links @ near), atol=1e-5)
     # The reduced embedding is the best one of its width.
