@@ -1,8 +1,6 @@
 """The linear probe: fit on the training part, choose C on validation, score once on test."""
 
-import copy
 import statistics
-from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,14 +24,13 @@ from signa_scale.tensors.rows import as_tensor
 COSTS = [2.0**power for power in range(-10, 10)]
 # The paper's multi-label probe has no penalty, so this path runs on until there is next to none.
 MULTILABEL_COSTS = [2.0**power for power in range(0, 25, 3)]
-# Each class is a problem of its own, so this many of them show which C suits all.
-MAX_CLASSES_TO_CHOOSE_COST = 32
 
 
 class SplitScore(NamedTuple):
     micro_f1: float
     macro_f1: float
     roc_auc: float | None
+    pr_auc: float | None
     validation_micro_f1: float
     cost: float
 
@@ -51,22 +48,26 @@ def probe_rows(rows: Array) -> Tensor:
 
 
 class Probe:
-    def __init__(self, matrix: Rows, graph: Graph, runtime: Runtime, scratch: Path) -> None:
+    """With `every=n`, it fits only every n-th class."""
+
+    def __init__(
+        self, matrix: Rows, graph: Graph, runtime: Runtime, scratch: Path, every: int = 1
+    ) -> None:
         self._matrix, self._graph, self._runtime, self._scratch = matrix, graph, runtime, scratch
         self._multilabel = graph.manifest.multilabel
-        self._costs = MULTILABEL_COSTS if self._multilabel else COSTS
-        self._classes = torch.arange(graph.manifest.num_classes)
+        self.costs = MULTILABEL_COSTS if self._multilabel else COSTS
+        self._classes = torch.arange(0, graph.manifest.num_classes, every)
 
     def scores(
         self, num_splits: int, title: str = "Probing", is_random: bool = False
     ) -> dict[str, Any]:
         results = []
-        with Bar(title, num_splits * len(self._costs)) as bar:
+        with Bar(title, num_splits * len(self.costs)) as bar:
             for number in range(num_splits):
                 split, path = Split(self._graph, number, is_random), []
                 for weights in self.fit(split):
                     path.append(weights)
-                    bar.update(number * len(self._costs) + len(path))
+                    bar.update(number * len(self.costs) + len(path))
                 results.append(self._score(split, torch.stack(path)))
         means = {
             name: statistics.fmean(known)
@@ -90,17 +91,6 @@ class Probe:
         """Micro-F1 on validation. The test part is not read."""
         return self._choose(split, torch.stack(list(self.fit(split))))[1]
 
-    def classifier(self) -> Tensor:
-        """Weights fitted on every labelled node, with a C chosen on a fifth of them."""
-        split = Split(self._graph, 0, has_test=False)
-        trial = copy.copy(self)
-        trial._classes = self._classes[:: -(-len(self._classes) // MAX_CLASSES_TO_CHOOSE_COST)]
-        best, _ = trial._choose(split, torch.stack(list(trial.fit(split))))
-        # The smaller Cs only give the solver a start, which is not worth it for many classes.
-        is_whole_path = len(trial._classes) == len(self._classes)
-        costs = self._costs[0 if is_whole_path else best : best + 1]
-        return deque(self.fit(split, [Role.TRAIN, Role.VALIDATION], costs), maxlen=1).pop()
-
     def fit(
         self, split: Split, roles: Sequence[Role] = (Role.TRAIN,), costs: Sequence[float] = ()
     ) -> Iterator[Tensor]:
@@ -118,12 +108,12 @@ class Probe:
         return regularisation_path(
             lambda: (self._ready(x[i], torch.from_numpy(labels[nodes[i]])) for i in pieces),
             len(x),
-            costs or self._costs,
+            costs or self.costs,
         )
 
     def _part(self, split: Split, roles: Sequence[Role]) -> Iterator[tuple[Tensor, Tensor]]:
         is_empty = True
-        row_cost = self._matrix.shape[1] + len(self._costs) * len(self._classes)
+        row_cost = self._matrix.shape[1] + len(self.costs) * len(self._classes)
         row_cost += self._graph.manifest.num_classes * self._multilabel
         for rows, labels in split.rows(roles, self._matrix, row_cost):
             is_empty = False
@@ -159,4 +149,4 @@ class Probe:
         best, validation_f1 = self._choose(split, path)
         test = self._tally(split, Role.TEST, path[best : best + 1])
         f1 = float(test.micro_f1()), float(test.macro_f1())
-        return SplitScore(*f1, test.roc_auc(), validation_f1, self._costs[best])
+        return SplitScore(*f1, test.roc_auc(), test.pr_auc(), validation_f1, self.costs[best])

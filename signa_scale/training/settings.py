@@ -1,13 +1,11 @@
 """The settings of one training: chosen, completed from the graph, and checked against its past."""
 
 import fnmatch
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from signa_scale.config import (
     Config,
-    ModelConfig,
     Recipe,
     as_layers,
     is_whole_recipe,
@@ -16,13 +14,16 @@ from signa_scale.config import (
     presets,
 )
 from signa_scale.errors import SignaError
-from signa_scale.nn.encoder import encoder_class
 from signa_scale.progress import say
 from signa_scale.store.graph import Graph
 from signa_scale.store.run import Run
+from signa_scale.training.recipe import (
+    SPECTRUM_AS_INPUT,
+    encoder_alone,
+    training_length,
+    with_channels,
+)
 
-# Without a stated length: 40 epochs, but within these many steps, and never less than one epoch.
-DEFAULT_EPOCHS, MIN_DEFAULT_STEPS, MAX_DEFAULT_STEPS = 40, 200, 1000
 # The settings that may change when a run is resumed. Those of the second group need steps left.
 ALWAYS_FREE = (
     *("train.steps", "train.epochs", "train.device", "train.precision", "train.accelerate"),
@@ -49,23 +50,31 @@ def choose_config(
     elif graph.manifest.dataset in presets():
         base = load_config(presets()[graph.manifest.dataset])
     else:
-        # GConv gains from edges at inference too, so it is the usual choice where there are any.
-        usual = Config().updated({"model.encoder": "gconv" if graph.num_edges else "mlp"})
-        base = suited_to(graph, applied_to(usual).model.encoder)
-    config = _complete(applied_to(base), graph)
+        base = _own_recipe(graph, applied_to)
+    config = applied_to(base)
+    if saved is None and graph.schema.structural and config.features.input is None:
+        config = config.updated({"features": SPECTRUM_AS_INPUT})
+    config = _complete(config, graph)
     if config.train.validate_every and graph.labels is None:
         raise SignaError(f"train.validate_every needs labels, and {graph.path} has none.")
     return config
 
 
-def suited_to(graph: Graph, encoder: str) -> Config:
-    """The settings for a graph without a preset."""
-    # Sparse rows have many weak features, so they tolerate far more dropout than dense ones.
-    uses_edges = encoder_class(ModelConfig(encoder=encoder)).uses_edges
-    is_bag = not uses_edges and graph.manifest.feature_layout == "sparse"
-    chosen: dict[str, Any] = {"model.encoder": encoder, "model.dropout": 0.4 if is_bag else 0.1}
-    chosen |= {"model.dim": 256, "sampler.fanout": (5, 5)}
-    return Config().updated(chosen | {"train.batch_size": min(512, graph.num_nodes)})
+def _own_recipe(graph: Graph, applied_to: Callable[[Config], Config]) -> Config:
+    """Channels, unless the user asks for an encoder, or they would gain nothing or see too much."""
+    # A key is the user's own choice if it comes out the same from two different starts.
+    keys = ("model.encoder", "model.dim", "sampler.fanout", "sampler.backend")
+    starts = ("gconv", 1, 1, "builtin"), ("mlp", 2, 2, "pyg")
+    asked, other = (applied_to(Config().updated(dict(zip(keys, s, strict=True)))) for s in starts)
+    named = set(keys) - asked.differences(other).keys()
+    if "model.encoder" in named:
+        return encoder_alone(graph, asked.model.encoder)
+    if graph.num_edges == 0:
+        return encoder_alone(graph, "mlp")
+    if named & {"sampler.fanout", "sampler.backend"} or _complete(asked, graph).train.inductive:
+        return encoder_alone(graph, "gconv")
+    config = with_channels(graph, asked.features.input)
+    return config.updated({"embed.width": asked.model.dim} if "model.dim" in named else {})
 
 
 def _complete(config: Config, graph: Graph) -> Config:
@@ -74,9 +83,7 @@ def _complete(config: Config, graph: Graph) -> Config:
     if train.inductive is None:
         chosen["train.inductive"] = graph.manifest.inductive
     if train.steps is None and train.epochs is None:
-        per_epoch = math.ceil(graph.num_nodes / train.batch_size)
-        steps = min(max(DEFAULT_EPOCHS * per_epoch, MIN_DEFAULT_STEPS), MAX_DEFAULT_STEPS)
-        chosen |= {"train.epochs": 1} if per_epoch >= steps else {"train.steps": steps}
+        chosen |= training_length(graph, train.batch_size, epochs=40, max_steps=1000)
     return config.updated(chosen)
 
 
