@@ -35,7 +35,7 @@ def ours(graph: signa.Graph, folder: Path) -> Iterator[Contender]:
         yield name, training + embedding, embeddings.array
     chosen = signa.Run.open(folder / "default").config.embed.channels
     baseline = [f"{channel.source}+{channel.hops}" for channel in baseline_for(graph).channels]
-    # The GConv run has no saved spectrum, so these times include computing one.
+    # These times include computing the spectrum, unless the GConv run has saved one as its input.
     for name, changes in (
         (
             "without SIGNA",
