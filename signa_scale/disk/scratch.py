@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from signa_scale.disk.nfs import remove_tree
+from signa_scale.disk.nfs import LINGERING, remove_tree
 from signa_scale.disk.paths import hidden_sibling
 from signa_scale.progress import say
 
@@ -34,6 +34,9 @@ def clean_up(path: Path, failure: BaseException | None = None) -> None:
             remove(path)
         except OSError as error:
             say(f"Could not remove {path}: {error.strerror}. It is scratch, and can be deleted.")
+    if any(path.parent.glob(f"{LINGERING}*")):
+        # PyG's loaders are reference cycles, so only a collection releases the files they map.
+        gc.collect()
 
 
 @contextmanager
