@@ -16,8 +16,7 @@ from torch.nn.functional import normalize
 from signa_scale.config import Channel, EmbedConfig
 from signa_scale.disk.chunks import Array
 from signa_scale.disk.npy import FLOAT_TYPES, map_array
-from signa_scale.inference.spectrum import Rows
-from signa_scale.inference.streaming import NodeStream
+from signa_scale.inference.streaming import NodeStream, Rows
 from signa_scale.nn.feature_basis import FeatureBasis, basis_rank
 from signa_scale.runtime.process import Runtime
 from signa_scale.runtime.transfer import send, send_rows
@@ -29,8 +28,6 @@ from signa_scale.tensors.rows import Features, as_tensor, feature_tensors, selec
 # The feature basis and the PCA are fitted on a sample of about this many nodes.
 SAMPLE_NODES = 1 << 14
 SAMPLE_VALUES = 1 << 24
-# The PCA's sample is made of stretches of consecutive nodes, as neighbours are summed for those.
-SAMPLE_STRETCH = 64
 
 # What fitting has found, so that a new graph is embedded in the same space.
 Fitted = dict[str, Tensor]
@@ -54,10 +51,10 @@ class Mixture(NamedTuple):
         each = [widths[channel.source] for channel in self.channels]
         return each[0] if self.is_sum else min(sum(each), self.width or sum(each))
 
-    def disk_needed(self, widths: dict[str, int], num_nodes: int) -> int:
-        """Peak bytes of scratch: a table for each channel that has hops, and one on the way."""
-        tables = [widths[channel.source] for channel in self.channels if channel.hops]
-        return 4 * num_nodes * (sum(tables) + max(tables, default=0))
+    def disk_needed(self, widths: dict[str, int], num_nodes: int, output_bytes: int) -> int:
+        """Peak bytes: a table for each channel that has hops, and the messages or the output."""
+        tables = [4 * num_nodes * widths[c.source] for c in self.channels if c.hops]
+        return sum(tables) + max([*tables, output_bytes])
 
 
 BLEND = Mixture([Channel("signa"), Channel("signa", hops=2)], is_sum=True)
@@ -69,12 +66,15 @@ def baseline_for(graph: Graph) -> Mixture:
     return Mixture([Channel(source, hops) for hops in range(3)])
 
 
+def sample_nodes(graph: Graph, most: int) -> Array:
+    return np.sort(permute(np.arange(min(most, graph.num_nodes)), graph.num_nodes, seed=0))
+
+
 def sample_features(graph: Graph, nodes: Array | None = None) -> Features:
     """The stored features of `nodes`, or of a bounded sample."""
     if nodes is None:
         values_per_row = max(graph.feature_bytes // (4 * graph.num_nodes), 1)
-        size = min(graph.num_nodes, SAMPLE_NODES, max(SAMPLE_VALUES // values_per_row, 1024))
-        nodes = np.sort(permute(np.arange(size), graph.num_nodes, seed=0))
+        nodes = sample_nodes(graph, min(SAMPLE_NODES, max(SAMPLE_VALUES // values_per_row, 1024)))
     return select_rows(feature_tensors(graph.features, graph.num_features), as_tensor(nodes))
 
 
@@ -101,8 +101,8 @@ class Mixer:
         graph, width = self._graph, self._mixture.output_width(self._widths)
         stream = NodeStream(graph, config.batch_size, self._runtime, out)
         num_rows = graph.manifest.num_labelled if labelled_only else graph.num_nodes
-        needed = self._mixture.disk_needed(self._widths, graph.num_nodes)
-        needed += num_rows * width * FLOAT_TYPES[config.dtype].itemsize
+        output_bytes = num_rows * width * FLOAT_TYPES[config.dtype].itemsize
+        needed = self._mixture.disk_needed(self._widths, graph.num_nodes, output_bytes)
         stream.write(
             "Mixing", lambda: self._mixed(stream, width), width, config.dtype, needed, labelled_only
         )
@@ -138,9 +138,9 @@ class Mixer:
         stages = {0: self._feature_rows() if source == "features" else self._file_rows(source)}
         for hops in range(1, max(wanted) + 1):
             title, width = f"Spreading {source}, hop {hops}", self._widths[source]
-            frees = hops > 1 and hops - 1 not in wanted
-            sums = stream.propagate(title, width, stages[hops - 1], frees_previous=frees)
-            stages[hops] = _unit_rows_of(sums)
+            stages[hops] = _unit_rows_of(stream.propagate(title, width, stages[hops - 1]))
+            if hops in wanted:
+                stages[hops] = stream.settled(title, width, stages[hops])
         return stages
 
     def _file_rows(self, source: str) -> Rows:
@@ -174,16 +174,11 @@ class Mixer:
 
     def _axes(self, stage: Rows, width: int) -> Tensor:
         """The leading axes of the uncentred rows, which keep their inner products best."""
-        num_nodes = self._graph.num_nodes
-        size = 2048 if num_nodes <= SAMPLE_NODES else SAMPLE_STRETCH
-        stride = max(size, size * num_nodes // SAMPLE_NODES)
-        gram, waiting = torch.zeros((), dtype=torch.float64), []
-        for start in range(0, num_nodes, stride):
-            rows = slice(start, min(start + size, num_nodes))
-            waiting.append(stage(rows, torch.arange(rows.start, rows.stop)))
-            if sum(map(len, waiting)) >= 2048 or start + stride >= num_nodes:
-                x, waiting = torch.cat(waiting), []
-                gram = gram + affine(x.T, x).cpu().double()
+        sample = as_tensor(sample_nodes(self._graph, SAMPLE_NODES))
+        gram = torch.zeros((), dtype=torch.float64)
+        for nodes in sample.split(2048):
+            x = stage(slice(0, self._graph.num_nodes), nodes)
+            gram = gram + affine(x.T, x).cpu().double()
         axes: Tensor = torch.linalg.eigh(gram).eigenvectors.flip(1)[:, :width]
         # An axis's sign is arbitrary. Fixing it keeps another machine's result the same.
         signs = axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()

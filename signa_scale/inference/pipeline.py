@@ -42,7 +42,7 @@ def embedding_disk_needed(graph: Graph, config: Config) -> int:
         return needed
     mixture, widths = Mixture.of(config.embed), source_widths(graph, config)
     row_bytes = mixture.output_width(widths) * FLOAT_TYPES[config.embed.dtype].itemsize
-    return needed + mixture.disk_needed(widths, graph.num_nodes) + graph.num_nodes * row_bytes
+    return needed + mixture.disk_needed(widths, graph.num_nodes, graph.num_nodes * row_bytes)
 
 
 class Pipeline:

@@ -6,7 +6,6 @@ and small Gram matrices, so it streams as embedding does.
 
 import dataclasses
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from signa_scale.disk.atomic import atomic
 from signa_scale.disk.chunks import Array
 from signa_scale.disk.nfs import is_there
 from signa_scale.disk.npy import map_array, write_array
-from signa_scale.inference.streaming import NodeStream
+from signa_scale.inference.streaming import NodeStream, Rows
 from signa_scale.runtime.process import Runtime
 from signa_scale.runtime.transfer import send
 from signa_scale.store.graph import Graph, Structure
@@ -40,8 +39,6 @@ WEIGHT_FLOOR = 0.02
 EXTENSION_HOPS = 3
 # Fixed, so that the result does not depend on embed.batch_size.
 CHUNK_NODES = 4096
-
-Rows = Callable[[slice, Tensor], Tensor]
 
 
 class Spectrum(NamedTuple):

@@ -24,6 +24,9 @@ from signa_scale.tensors.rows import as_tensor
 
 MAX_TABLE_BYTES_IN_MEMORY = 1 << 25
 
+# A stage whose rows are dense.
+Rows = Callable[[slice, Tensor], Tensor]
+
 
 class NodeStream:
     """Writes the file `out`.
@@ -74,23 +77,30 @@ class NodeStream:
         """Each node's factor in the normalised adjacency, as a column."""
         return send(gcn_factor(self.degree(nodes) + added_degree)[:, None], self._runtime.device)
 
-    def propagate(
-        self, title: str, width: int, inputs: Stage, frees_previous: bool = True
-    ) -> Callable[[slice, Tensor], Tensor]:
+    def propagate(self, title: str, width: int, inputs: Stage) -> Rows:
         """The stage that multiplies `inputs` by equation 5's normalised adjacency.
 
-        It first computes every node's "message", the row that its neighbours will sum. With
-        `frees_previous`, the stage that the last call returned cannot be used afterwards.
+        It first computes every node's "message", the row that its neighbours will sum. The stage
+        that the last call returned cannot be used afterwards.
         """
 
         def messages(rows: slice, nodes: Tensor) -> Tensor:
             return inputs(rows, nodes).to_dense() * self.factor(nodes)
 
         table = self.table(title, width, messages)
-        if frees_previous:
-            self.free(self._messages)
+        self.free(self._messages)
         self._messages = table
         return lambda rows, nodes: self.sums(table, rows, nodes).mul_(self.factor(nodes))
+
+    def settled(self, title: str, width: int, stage: Rows) -> Rows:
+        """The same rows, computed now, so that the messages behind them can be freed.
+
+        Messages are read at random. Keeping only one such table lets it stay in the page cache.
+        """
+        table = self.table(title, width, stage)
+        self.free(self._messages)
+        self._messages = None
+        return lambda _, nodes: send(table[send(nodes, table.device)], self._runtime.device)
 
     def sums(self, table: Tensor, rows: slice, nodes: Tensor) -> Tensor:
         """For each node, the sum of its own row of the table and its neighbours' rows."""
@@ -102,7 +112,7 @@ class NodeStream:
         total = total if len(nodes) == len(total) else total[nodes - rows.start]
         return send(total, self._runtime.device)
 
-    def table(self, title: str, width: int, stage: Callable[[slice, Tensor], Tensor]) -> Tensor:
+    def table(self, title: str, width: int, stage: Rows) -> Tensor:
         """A stage's rows for all nodes: on the GPU if they fit, else in a file unless few."""
         runtime, num_nodes = self._runtime, self._graph.num_nodes
         num_bytes = 4 * num_nodes * width
@@ -125,9 +135,7 @@ class NodeStream:
         if table is not None and (path := self._files.pop(table.data_ptr(), None)):
             self._runtime.lead(lambda: path.write_bytes(b""))
 
-    def total(
-        self, title: str, shape: tuple[int, ...], term: Callable[[slice, Tensor], Tensor]
-    ) -> Tensor:
+    def total(self, title: str, shape: tuple[int, ...], term: Rows) -> Tensor:
         """The sum of `term` over all chunks, in fp64 on the host."""
         total = torch.zeros(shape, dtype=torch.float64, device=self._runtime.device)
         for _, rows, nodes in self._share(title, labelled_only=False):
