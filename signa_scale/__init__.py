@@ -20,6 +20,7 @@ __all__ = [
     "SignaError",
     "embed",
     "evaluate",
+    "export",
     "generate",
     "import_graph",
     "info",

@@ -11,7 +11,12 @@ from signa_scale.api.results import (
     report as report,
     similar as similar,
 )
-from signa_scale.api.runs import embed as embed, load_encoder as load_encoder, train as train
+from signa_scale.api.runs import (
+    embed as embed,
+    export as export,
+    load_encoder as load_encoder,
+    train as train,
+)
 from signa_scale.config import Config as Config
 from signa_scale.errors import SignaError as SignaError
 from signa_scale.store.embeddings import Embeddings as Embeddings

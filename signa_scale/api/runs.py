@@ -1,5 +1,6 @@
 """The verbs that train an encoder and apply it."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from signa_scale.config import Recipe, Settings
@@ -62,3 +63,14 @@ def load_encoder(run: PathLike) -> "torch.nn.Module":
     from signa_scale.inference.trained import encoder_for_users
 
     return encoder_for_users(Run.open(run))
+
+
+def export(run: PathLike, out: PathLike, overwrite: bool = False) -> Path:
+    """Write `load_encoder`'s module to an `.onnx` or `.pt2` file, which runs without this package.
+
+    The file takes any number of nodes and edges, and its metadata describes its input columns.
+    """
+    from signa_scale.inference.encoder_file import export_encoder
+
+    export_encoder(run, Path(out), overwrite)
+    return Path(out)

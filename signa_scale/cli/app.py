@@ -2,12 +2,12 @@
 
 import typer
 
-from signa_scale.cli import graphs, runs
+from signa_scale.cli import deploy, graphs, runs
 from signa_scale.cli.cpus import share_cores_among_ranks
 
 COMMANDS = (
     *(graphs.import_, graphs.generate, graphs.info, runs.train, runs.embed, runs.evaluate),
-    *(runs.predict, runs.similar, runs.report, runs.sweep, runs.reproduce),
+    *(runs.predict, runs.similar, runs.report, deploy.export, runs.sweep, runs.reproduce),
 )
 
 

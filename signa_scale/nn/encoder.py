@@ -12,7 +12,7 @@ from signa_scale.config import Config, ModelConfig
 from signa_scale.nn.layers import LayerNorm, Linear
 from signa_scale.nn.scaling import FeatureScaler
 from signa_scale.tensors.elementwise import dropout, prelu
-from signa_scale.tensors.propagation import Propagate, Stage
+from signa_scale.tensors.propagation import Block, Propagate, Stage
 from signa_scale.tensors.rows import Features, SparseRows
 
 # In the authors' code RReLU is never random. It always has the mean of its slopes, 1/8 and 1/3.
@@ -72,10 +72,10 @@ class Encoder(nn.Module):
         num_nodes = x.shape[0] if isinstance(x, Tensor) else x.num_rows
         return self.encode(x, self.whole_graph_blocks(edge_index, num_nodes))
 
-    def whole_graph_blocks(self, edge_index: Tensor | None, num_nodes: int) -> list[SparseRows]:
+    def whole_graph_blocks(self, edge_index: Tensor | None, num_nodes: int) -> list[Block]:
         return []
 
-    def encode(self, x: Features, blocks: Sequence[SparseRows] = ()) -> Tensor:
+    def encode(self, x: Features, blocks: Sequence[Block] = ()) -> Tensor:
         """Embeddings of a batch's seeds. If the encoder uses edges, each layer has a block of Â."""
         h = self.scaler(x)
         for layer in range(len(self.linears)):
@@ -86,7 +86,7 @@ class Encoder(nn.Module):
     def linear(self, layer: int) -> Linear:
         return cast(Linear, self.linears[layer])
 
-    def transform(self, layer: int, x: Features, blocks: Sequence[SparseRows]) -> Tensor:
+    def transform(self, layer: int, x: Features, blocks: Sequence[Block]) -> Tensor:
         """What a layer does between its dropout and its activation."""
         h: Tensor = self.linear(layer)(x)
         return h

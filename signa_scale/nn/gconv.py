@@ -2,30 +2,43 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from signa_scale.config import ModelConfig
 from signa_scale.errors import SignaError
 from signa_scale.nn.encoder import Encoder
-from signa_scale.tensors.products import sparse_product
-from signa_scale.tensors.propagation import Propagate, Stage, whole_gcn_matrix
+from signa_scale.tensors.products import is_traced, sparse_product
+from signa_scale.tensors.propagation import Block, Entries, Propagate, Stage, whole_gcn_entries
 from signa_scale.tensors.rows import Features, SparseRows
+
+
+def _neighbour_sums(block: Block, h: Tensor) -> Tensor:
+    """`block @ h`. A block of entries is a whole graph's, and so is square."""
+    if isinstance(block, SparseRows):
+        return sparse_product(block, h)
+    messages = h.index_select(0, block.column) * block.values[:, None]
+    # Not index_add: it becomes ONNX's ScatterND, whose threads may race on a repeated index.
+    return torch.zeros_like(h).scatter_add(0, block.row[:, None].expand_as(messages), messages)
 
 
 class GConvEncoder(Encoder):
     uses_edges = True
 
-    def whole_graph_blocks(self, edge_index: Tensor | None, num_nodes: int) -> list[SparseRows]:
+    def whole_graph_blocks(self, edge_index: Tensor | None, num_nodes: int) -> list[Block]:
         if edge_index is None:
             raise SignaError("A GConv encoder needs edges: call it as encoder(x, edge_index).")
-        return [whole_gcn_matrix(edge_index, num_nodes)] * len(self.linears)
+        entries, shape = whole_gcn_entries(edge_index, num_nodes), (num_nodes, num_nodes)
+        block = entries if is_traced() else SparseRows.from_entries(*entries, shape)
+        return [block] * len(self.linears)
 
-    def transform(self, layer: int, x: Features, blocks: Sequence[SparseRows]) -> Tensor:
+    def transform(self, layer: int, x: Features, blocks: Sequence[Block]) -> Tensor:
         linear, block = self.linear(layer), blocks[layer]
-        if isinstance(x, SparseRows):
-            return sparse_product(block, linear.multiply(x)) + linear.bias
+        # Entries make a copy of a row for each edge, so they are given the narrower rows.
+        if isinstance(x, SparseRows) or (isinstance(block, Entries) and linear.narrows):
+            return _neighbour_sums(block, linear.multiply(x)) + linear.bias
         # A block has far fewer rows than columns, so summing first shrinks the matrix product.
-        h: Tensor = linear(sparse_product(block, x))
+        h: Tensor = linear(_neighbour_sums(block, x))
         return h
 
     @classmethod

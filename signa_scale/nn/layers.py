@@ -14,6 +14,7 @@ class Linear(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.empty(in_width, out_width))
         self.bias = nn.Parameter(torch.zeros(out_width))
+        self.narrows = out_width < in_width
         nn.init.xavier_uniform_(self.weight, generator=generator)
 
     def multiply(self, x: Features) -> Tensor:

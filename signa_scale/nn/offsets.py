@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from signa_scale.errors import SignaError
+from signa_scale.tensors.products import is_traced
 
 
 class SubtractOffsets:
@@ -31,9 +32,14 @@ class SubtractOffsets:
             stored = x.to(torch.float32)
             stored[:, self._features] = distances.float()
             return stored
-        if (distances.abs() < columns.abs()).float().mean() > 0.5:
-            raise SignaError(
-                f"Feature {self._features[0]} has more digits than {x.dtype} holds. Pass your "
-                "own numbers as float64, or the features of a graph store as they are."
-            )
+        are_users_own = (distances.abs() < columns.abs()).float().mean() > 0.5
+        message = (
+            f"Feature {self._features[0]} has more digits than {x.dtype} holds. Pass your "
+            "own numbers as float64, or the features of a graph store as they are."
+        )
+        if is_traced():
+            # A trace cannot branch on the data, but torch.export keeps an assertion.
+            torch._assert_async(~are_users_own, message)
+        elif are_users_own:
+            raise SignaError(message)
         return x

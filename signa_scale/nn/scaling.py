@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from signa_scale.config import FeaturesConfig
 from signa_scale.disk.chunks import chunks
 from signa_scale.tensors.elementwise import CACHE_BLOCK
+from signa_scale.tensors.products import is_eager_cpu, is_traced
 from signa_scale.tensors.rows import Features, SparseRows
 
 MEDIAN_ROWS = 1024
@@ -85,7 +86,8 @@ class FeatureScaler(nn.Module):
         return (values > 0 if self.binary else values).to(self.scale.dtype)
 
     def _robust(self, x: Tensor) -> Tensor:
-        if x.requires_grad or not x.is_cpu:
+        # A trace of the loop below would hold for the example's number of rows only.
+        if x.requires_grad or not is_eager_cpu(x):
             return _soften((x - self.shift) * self.scale)
         # Several passes over a block that stays in the cache cost less than over all of `x`.
         result = torch.empty_like(x)
@@ -114,4 +116,6 @@ class FeatureScaler(nn.Module):
 
 def _soften(x: Tensor, out: Tensor | None = None) -> Tensor:
     """Linear near 0 and logarithmic in the tails, so a heavy-tailed column cannot swamp others."""
-    return torch.copysign(x.abs().add_(1).clamp_(max=1e30).log2_(), x, out=out)
+    size = x.abs().add_(1).clamp_(max=1e30).log2_()
+    # ONNX has no copysign, which does the same in one pass.
+    return size * x.sign() if is_traced() else torch.copysign(size, x, out=out)

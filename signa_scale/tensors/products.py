@@ -22,9 +22,14 @@ def _has_onednn() -> bool:
     )
 
 
+def is_traced() -> bool:
+    """Whether torch is recording the operations, to compile or to export them."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+
+
 def is_eager_cpu(x: Tensor) -> bool:
     """Whether `x` is on the CPU, outside any compilation or export."""
-    return x.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+    return x.is_cpu and not is_traced()
 
 
 def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
