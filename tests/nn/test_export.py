@@ -76,9 +76,8 @@ def assert_matches(run, outputs):
 @pytest.fixture(scope="module")
 def files(runs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exported")
-    # Converting to ONNX is slow, so those files are chosen to have each operation among them.
-    names = ["v1-mlp.onnx", "l1.onnx", "l2.onnx", "robust.onnx"]
-    names += ["v1-gconv.pt2", "robust.pt2", "standard.pt2"]
+    # Converting to ONNX is slow, so only some runs are exported. All of them are traced.
+    names = ["v1-mlp.onnx", "robust.onnx", "robust.pt2", "l1.pt2"]
     return {name: signa.export(runs[Path(name).stem], folder / name) for name in names}
 
 
@@ -110,8 +109,8 @@ def test_a_users_own_export_still_refuses_timestamps_in_float32(runs):
 
 @pytest.mark.parametrize("node", [-1, 5, 50])
 def test_an_edge_to_no_node_is_an_error(runs, files, node):
-    x, _ = inputs(runs["l2"], 5, 0)
-    session = onnxruntime.InferenceSession(files["l2.onnx"])
+    x, _ = inputs(runs["robust"], 5, 0)
+    session = onnxruntime.InferenceSession(files["robust.onnx"])
     with pytest.raises(Exception, match="out of data bounds"):
         session.run(None, {"x": x.numpy(), "edge_index": np.array([[2], [node]])})
 
@@ -144,14 +143,19 @@ def test_the_metadata_describes_the_inputs(files):
     assert about["equals_embed"]
 
 
-def test_the_one_line_printed_warns_that_a_default_run_embeds_otherwise(read, tmp_path, capfd):
+def test_one_line_says_that_a_default_run_embeds_otherwise(read, tmp_path, capfd, recwarn):
     run = signa.train(read(planted_arrays(40)[0]), tmp_path / "run", settings={"train.steps": 1})
     capfd.readouterr()
+    recwarn.clear()
     file = signa.export(run, tmp_path / "out" / "encoder.onnx")
     out, error = capfd.readouterr()
     assert (out, error) == ("", metadata(file)["summary"] + "\n")
     assert "spectrum.npy, not features" in error and "not the mix of channels" in error
-    assert list(file.parent.iterdir()) == [file]
+    session = onnxruntime.InferenceSession(file)
+    assert_matches(
+        run, [torch.tensor(session.run(None, {"x": x.numpy()})[0]) for (x,) in cases(run)]
+    )
+    assert list(file.parent.iterdir()) == [file] and not recwarn
     assert logging.root.manager.disable == logging.NOTSET
 
 
