@@ -19,7 +19,7 @@ from benchmarks.peers import infomax_embeddings
 from signa_scale.evaluation.probe import Probe
 from signa_scale.inference.channels import baseline_for
 from signa_scale.runtime.process import Runtime
-from signa_scale.store.graph import csr_edges
+from signa_scale.store.adjacency import csr_edges
 
 SPLITS = 10
 DGI_EPOCHS = (10, 30, 100)

@@ -25,7 +25,7 @@ from signa_scale.importing.source import GraphSource
 from signa_scale.runtime.process import Runtime
 from signa_scale.sampling.hops import CompactSampler
 from signa_scale.sampling.topology import Topology
-from signa_scale.store.graph import csr_edges
+from signa_scale.store.adjacency import csr_edges
 from signa_scale.tensors.batch import Batch
 
 ANCHORS = 512

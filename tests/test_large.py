@@ -13,7 +13,7 @@ from signa_scale.inference.embedder import Embedder
 from signa_scale.nn.model import Signa
 from signa_scale.runtime.threads import worked_ahead
 from signa_scale.sampling.topology import Topology
-from signa_scale.store.graph import Structure, csr_edges
+from signa_scale.store.adjacency import Structure, csr_edges
 from signa_scale.tensors.products import sum_rows
 from signa_scale.tensors.rows import as_tensor, feature_tensors, select_rows
 from signa_scale.training.job import build_loader

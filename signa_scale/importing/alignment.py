@@ -9,8 +9,8 @@ from signa_scale.disk.chunks import row_chunks
 from signa_scale.errors import SignaError
 from signa_scale.importing.features import read_features
 from signa_scale.importing.offsets import minus
-from signa_scale.importing.source import GraphSource
-from signa_scale.store.graph import Graph, csr_edges
+from signa_scale.importing.source import GraphSource, ListedEdges
+from signa_scale.store.graph import Graph
 from signa_scale.store.ids import NodeIds
 from signa_scale.store.schema import Column, Schema
 
@@ -78,10 +78,14 @@ def aligned(graph: Graph, trained: Schema) -> GraphSource:
     ids: Any = NodeIds(graph).text
     return GraphSource(
         graph.num_nodes,
-        csr_edges(graph.structure.indptr, graph.structure.indices),
+        (ListedEdges(*chunk) for chunk in graph.structure.edges()),
         map(as_in_training, chunks),
         ids=None if ids is None else [ids],
         schema=graph.schema.model_copy(
-            update={"columns": trained.columns, "offsets": trained.offsets}
+            update={
+                "columns": trained.columns,
+                "offsets": trained.offsets,
+                "summarised_columns": None,
+            }
         ),
     )

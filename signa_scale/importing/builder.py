@@ -1,7 +1,8 @@
 """Turns a `GraphSource` into a graph store, all or nothing."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,19 +12,23 @@ from signa_scale.disk.atomic import atomic
 from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.disk.locks import sole_writer
 from signa_scale.disk.npy import FLOAT_TYPES, ArrayWriter, write_array
+from signa_scale.disk.scratch import scratch_folder
 from signa_scale.disk.space import require_space
 from signa_scale.errors import SignaError
 from signa_scale.importing.classes import MAX_CLASSES
-from signa_scale.importing.features import write_features
-from signa_scale.importing.source import GraphSource, LabelSets
+from signa_scale.importing.edge_summaries import EdgeSummaries
+from signa_scale.importing.features import StoredFeatures, write_features
+from signa_scale.importing.holdout import Holdout
+from signa_scale.importing.source import GraphSource, LabelSets, ListedEdges
 from signa_scale.importing.structural import log_degrees
 from signa_scale.progress import say
+from signa_scale.store.adjacency import EdgeChunk
 from signa_scale.store.checksums import CHECKSUMS, Checksums, Digests, current_digests, fingerprint
 from signa_scale.store.graph import LABELS, MANIFEST, MAX_NODES, SPLITS, Graph, Manifest
 from signa_scale.store.labels import UNLABELLED, SparseLabels
 from signa_scale.store.ownership import check_store_folder
 from signa_scale.store.schema import SCHEMA, Schema
-from signa_scale.store.structure import write_structure
+from signa_scale.store.structure import check_ends, write_structure
 
 # Several labels a node are stored by class number if that takes this many times less space.
 MIN_SPARSE_SAVING = 4
@@ -62,15 +67,13 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
     # An import can take hours, in which the user may put a file into the old store.
     with atomic(out, before_switch=lambda: check_store_folder(out, overwrite=True)) as folder:
         folder.mkdir()
-        edges = _EdgeTally(source.edges)
-        structure = write_structure(folder, edges, graph_ptr)
-        values = log_degrees(structure) if source.features is None else source.features
-        features = write_features(folder, values, num_nodes, options.feature_dtype)
+        with scratch_folder(folder / "edges") as scratch:
+            edges, features, schema = _write_content(source, graph_ptr, options, folder, scratch)
         if source.ids is not None:
             from signa_scale.store.ids import write_ids
 
             write_ids(folder, source.ids)
-        source.schema.model_copy(update={"structural": source.features is None}).write(folder)
+        schema.write(folder)
         labels = _write_labels(folder, source.labels)
         if source.splits is not None:
             write_array(folder / SPLITS, source.splits, np.int8)
@@ -84,7 +87,9 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
                 **labels._asdict(),
                 "fingerprint": fingerprint(content, features.width),
                 "num_nodes": num_nodes,
-                "num_edges": len(structure.indices) // 2,
+                "num_edges": edges.stored,
+                "weighted": schema.weight_column is not None,
+                "num_held_out": edges.held_out,
                 "num_features": features.width,
                 "feature_layout": features.layout,
                 "num_graphs": len(graph_ptr) - 1,
@@ -96,29 +101,63 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
     return graph
 
 
+@dataclass
 class _EdgeTally:
-    """Counts the listed edges as they pass."""
+    listed: int = 0
+    loops: int = 0
+    removed: int = 0  # listed edges that were held out
+    stored: int = 0
+    held_out: int = 0
 
-    def __init__(self, edges: Iterable[Array]) -> None:
-        self._edges, self.listed, self.loops = edges, 0, 0
+    def counted(self, source: GraphSource, graph_ptr: Array) -> Iterator[ListedEdges]:
+        for piece in source.edges:
+            chunk = piece if isinstance(piece, ListedEdges) else ListedEdges(piece)
+            if chunk.ends.size:
+                check_ends(chunk.ends, graph_ptr)
+                self.listed += len(chunk.ends)
+                self.loops += int((chunk.ends[:, 0] == chunk.ends[:, 1]).sum())
+                yield chunk
 
-    def __iter__(self) -> Iterator[Array]:
-        for chunk in self._edges:
-            yield chunk
-            if chunk.size:
-                self.listed += len(chunk)
-                self.loops += int((chunk[:, 0] == chunk[:, 1]).sum())
+
+def _write_content(
+    source: GraphSource, graph_ptr: Array, options: StoreOptions, folder: Path, scratch: Path
+) -> tuple[_EdgeTally, StoredFeatures, Schema]:
+    """The edges and the features. Held-out edges go first, so that no summary can leak them."""
+    tally, schema, values = _EdgeTally(), source.schema, source.features
+    listed, holdout, summaries = tally.counted(source, graph_ptr), None, None
+    if source.holdout is not None:
+        holdout = Holdout(source.holdout, graph_ptr, scratch)
+        listed = holdout.remaining(listed)
+    if schema.summarised_columns is not None:
+        summaries = EdgeSummaries(schema.summarised_columns, source.num_nodes, scratch)
+        listed = summaries.counted(listed)
+    chunks = (EdgeChunk(chunk.ends, chunk.weights) for chunk in listed)
+    structure = write_structure(folder, chunks, graph_ptr, schema.weight_column is not None)
+    tally.stored = len(structure.indices) // 2
+    if holdout:
+        tally.held_out, tally.removed = holdout.write(folder), holdout.num_removed
+        if tally.stored == 0:
+            raise SignaError("--holdout leaves no edge to train on.")
+    if summaries:
+        columns = summaries.columns(source.like)
+        values = summaries.beside(values, columns)
+        schema = schema.model_copy(update={"columns": [*schema.columns, *columns]})
+    schema = schema.model_copy(update={"structural": values is None})
+    values = log_degrees(structure) if values is None else values
+    return tally, write_features(folder, values, source.num_nodes, options.feature_dtype), schema
 
 
 def _summary(graph: Graph, edges: _EdgeTally) -> Iterator[str]:
     manifest, indptr = graph.manifest, graph.structure.indptr
     chunks = row_chunks(graph.num_nodes)
     alone = sum(int((indptr[1:][rows] == indptr[rows]).sum()) for rows in chunks)
-    merged = edges.listed - edges.loops - graph.num_edges
+    merged = edges.listed - edges.loops - edges.removed - graph.num_edges
     yield (
         f"{graph.num_nodes:,} nodes ({alone:,} without edges) and {graph.num_edges:,} undirected "
         f"edges; merged {merged:,} repeated or reversed edges, dropped {edges.loops:,} self-loops."
     )
+    if edges.held_out:
+        yield f"{edges.held_out:,} more edges are held out, for `evaluate --task links`."
     if graph.schema.structural:
         yield "The graph has no features, so its embeddings will come from its edges alone."
     labels = f"{manifest.num_labelled:,} nodes labelled, in {manifest.num_classes:,} classes"

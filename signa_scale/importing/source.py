@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,13 +36,26 @@ class LabelSets:
         return numbers
 
 
+class ListedEdges(NamedTuple):
+    """Edges as the user listed them, each from its first end to its second."""
+
+    ends: Array
+    weights: Array | None = None  # if the schema has a `weight_column`
+    values: Array | None = None  # a column for each of its `summarised_columns`; NaN if missing
+
+    def take(self, places: Array) -> "ListedEdges":
+        ends, *others = (None if part is None else part[places] for part in self)
+        assert ends is not None
+        return ListedEdges(ends, *others)
+
+
 @dataclass(frozen=True)
 class GraphSource:
     """A graph whose edges and features arrive in chunks."""
 
     num_nodes: int
     # [k, 2] node numbers; in any order or direction, with repeats and self-loops or without.
-    edges: Iterable[Array]
+    edges: Iterable[Array | ListedEdges]
     # Consecutive rows, as NumPy arrays or SciPy sparse matrices. None asks for structural ones.
     # A reader of the user's data gives `Chunks`, because choosing offsets takes a first pass.
     features: Iterable[Any] | None
@@ -51,6 +64,10 @@ class GraphSource:
     # [N, S] Roles.
     splits: Array | None = None
     graph_ptr: Array | None = None
+    # What to keep out of training: a share of the edges, or [k, 2] node numbers.
+    holdout: float | Iterable[Array] | None = None
+    # The schema of an earlier graph, whose way of filling gaps this one must follow.
+    like: Schema | None = None
     # Listed edges and stored feature values, where they are known early enough to check the disk.
     edge_count: int = 0
     value_count: int = 0

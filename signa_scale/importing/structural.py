@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from signa_scale.disk.chunks import Array, row_chunks
-from signa_scale.store.graph import Structure
+from signa_scale.store.adjacency import Structure
 
 
 def log_degrees(structure: Structure) -> Iterator[Array]:

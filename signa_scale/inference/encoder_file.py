@@ -27,7 +27,7 @@ METADATA_KEY = "signa_scale"
 ONNX_OPSET = 18
 # Protobuf cannot hold 2 GiB. This leaves room for the graph and the metadata beside the weights.
 ONNX_MAX_WEIGHT_BYTES = 2_000_000_000
-DYNAMIC_AXES = {"x": {0: "nodes"}, "edge_index": {1: "edges"}}
+DYNAMIC_AXES = {"x": {0: "nodes"}, "edge_index": {1: "edges"}, "edge_weight": {0: "edges"}}
 
 
 def export_encoder(path: PathLike, out: Path, overwrite: bool) -> None:
@@ -63,8 +63,11 @@ def _trace(encoder: Encoder, signature: Signature) -> ExportedProgram:
     example = {"x": torch.zeros(3, signature.num_inputs, dtype=getattr(torch, signature.dtype))}
     if signature.takes_edges:
         example["edge_index"] = torch.tensor([[0, 0, 1, 2], [1, 2, 2, 0]])
+    if signature.takes_weights:
+        example["edge_weight"] = torch.ones(4)
+    sizes = {size: Dim(size) for size in ("nodes", "edges")}
     shapes = {
-        name: {axis: Dim(size) for axis, size in DYNAMIC_AXES[name].items()} for name in example
+        name: {axis: sizes[size] for axis, size in DYNAMIC_AXES[name].items()} for name in example
     }
     program = torch.export.export(encoder, tuple(example.values()), dynamic_shapes=shapes)
     for node in program.graph.nodes:

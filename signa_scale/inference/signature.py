@@ -21,6 +21,7 @@ class Signature:
     dtype: str
     num_inputs: int
     takes_edges: bool
+    takes_weights: bool
     num_outputs: int
     equals_embed: bool
     columns: list[dict[str, Any]]
@@ -41,6 +42,7 @@ class Signature:
             dtype="float64" if has_offsets else "float32",
             num_inputs=len(encoder.scaler.scale),
             takes_edges=encoder.uses_edges,
+            takes_weights=encoder.uses_edges and schema.weight_column is not None,
             num_outputs=config.model.dim,
             equals_embed=config.embed.is_encoder_alone and not config.embed.blend,
             columns=_placed(schema.columns) if reads == "columns" else [],
@@ -50,6 +52,7 @@ class Signature:
     def summary(self) -> str:
         x = f"x, {self.dtype} [nodes, {self.num_inputs}] ({MEANINGS[self.reads]})"
         edges = " and edge_index, int64 [2, edges]," if self.takes_edges else ""
+        edges += " and edge_weight, float32 [edges]," if self.takes_weights else ""
         caveat = (
             "the vectors that `embed` writes"
             if self.equals_embed

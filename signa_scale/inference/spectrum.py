@@ -20,7 +20,8 @@ from signa_scale.disk.npy import map_array, write_array
 from signa_scale.inference.streaming import NodeStream, Rows
 from signa_scale.runtime.process import Runtime
 from signa_scale.runtime.transfer import send
-from signa_scale.store.graph import Graph, Structure
+from signa_scale.store.adjacency import Structure
+from signa_scale.store.graph import Graph
 from signa_scale.store.structure import write_training_subgraph
 from signa_scale.tensors.permutation import derive_seed
 from signa_scale.tensors.products import affine
@@ -84,7 +85,8 @@ def write_spectrum(graph: Graph, runtime: Runtime, out: Spectrum) -> None:
 def write_inductive_spectrum(graph: Graph, runtime: Runtime, out: Spectrum, folder: Path) -> None:
     """The spectrum of the training nodes' subgraph. The other nodes are placed as new ones are."""
     runtime.lead(lambda: write_training_subgraph(graph, folder))
-    structure, within = Structure.open(folder), Spectrum(folder / "spectrum.npy")
+    structure = Structure.open(folder, graph.manifest.weighted)
+    within = Spectrum(folder / "spectrum.npy")
     sizes = {"num_nodes": structure.num_nodes, "num_edges": len(structure.indices) // 2}
     manifest = graph.manifest.model_copy(update=sizes)
     write_spectrum(

@@ -17,8 +17,8 @@ from signa_scale.disk.space import require_space
 from signa_scale.progress import track_rows
 from signa_scale.runtime.process import Runtime, memory_advice
 from signa_scale.runtime.transfer import send
+from signa_scale.sampling.neighbor_sums import Adjacency
 from signa_scale.store.graph import Graph
-from signa_scale.tensors.products import sum_rows
 from signa_scale.tensors.propagation import Stage, gcn_factor
 from signa_scale.tensors.rows import as_tensor
 
@@ -36,8 +36,7 @@ class NodeStream:
 
     def __init__(self, graph: Graph, batch_size: int, runtime: Runtime, out: Path) -> None:
         self._graph, self._batch_size, self._runtime, self._out = graph, batch_size, runtime, out
-        self._indptr = as_tensor(graph.structure.indptr)
-        self._indices = as_tensor(graph.structure.indices)
+        self._adjacency = Adjacency(graph.structure)
         self._folder = hidden_sibling(out, "layers")
         self._num_tables = 0
         # The file of each table that is on disk, by the table's address.
@@ -71,11 +70,14 @@ class NodeStream:
                 self._messages = None
 
     def degree(self, nodes: Tensor) -> Tensor:
-        return self._indptr[nodes + 1] - self._indptr[nodes]
+        return self._adjacency.degree(nodes)
 
     def factor(self, nodes: Tensor, added_degree: float = 0.0) -> Tensor:
         """Each node's factor in the normalised adjacency, as a column."""
-        return send(gcn_factor(self.degree(nodes) + added_degree)[:, None], self._runtime.device)
+        factor = gcn_factor(self.degree(nodes) + added_degree)
+        if self._adjacency.mean_weights is not None:
+            factor *= self._adjacency.mean_weights[nodes].rsqrt()
+        return send(factor[:, None], self._runtime.device)
 
     def propagate(self, title: str, width: int, inputs: Stage) -> Rows:
         """The stage that multiplies `inputs` by equation 5's normalised adjacency.
@@ -104,11 +106,10 @@ class NodeStream:
 
     def sums(self, table: Tensor, rows: slice, nodes: Tensor) -> Tensor:
         """For each node, the sum of its own row of the table and its neighbours' rows."""
-        # The sum reads straight from the table, so memory does not depend on a node's degree.
-        pointers = self._indptr[rows.start : rows.stop + 1]
-        edges = (pointers - pointers[0]).int(), self._indices[pointers[0] : pointers[-1]]
-        total = sum_rows(table, *send(edges, table.device), None)
-        total += table[rows]
+        total, own = self._adjacency.sums(table, rows), table[rows]
+        if self._adjacency.mean_weights is not None:
+            own = own * send(self._adjacency.mean_weights[rows, None], table.device)
+        total += own
         total = total if len(nodes) == len(total) else total[nodes - rows.start]
         return send(total, self._runtime.device)
 

@@ -66,13 +66,20 @@ class Encoder(nn.Module):
         finally:
             generator.set_state(state)
 
-    def forward(self, x: Features, edge_index: Tensor | None = None) -> Tensor:
-        """Embeddings of a whole graph's unscaled features. Only GConv needs the [2, E] edges."""
+    def forward(
+        self, x: Features, edge_index: Tensor | None = None, edge_weight: Tensor | None = None
+    ) -> Tensor:
+        """Embeddings of a whole graph's unscaled features. Only GConv needs the [2, E] edges.
+
+        A run on a weighted graph needs their weights too.
+        """
         x = x.to_dense() if isinstance(x, Tensor) and x.layout != torch.strided else x
         num_nodes = x.shape[0] if isinstance(x, Tensor) else x.num_rows
-        return self.encode(x, self.whole_graph_blocks(edge_index, num_nodes))
+        return self.encode(x, self.whole_graph_blocks(edge_index, edge_weight, num_nodes))
 
-    def whole_graph_blocks(self, edge_index: Tensor | None, num_nodes: int) -> list[Block]:
+    def whole_graph_blocks(
+        self, edge_index: Tensor | None, edge_weight: Tensor | None, num_nodes: int
+    ) -> list[Block]:
         return []
 
     def encode(self, x: Features, blocks: Sequence[Block] = ()) -> Tensor:

@@ -25,10 +25,15 @@ def _neighbour_sums(block: Block, h: Tensor) -> Tensor:
 class GConvEncoder(Encoder):
     uses_edges = True
 
-    def whole_graph_blocks(self, edge_index: Tensor | None, num_nodes: int) -> list[Block]:
+    def whole_graph_blocks(
+        self, edge_index: Tensor | None, edge_weight: Tensor | None, num_nodes: int
+    ) -> list[Block]:
         if edge_index is None:
             raise SignaError("A GConv encoder needs edges: call it as encoder(x, edge_index).")
-        entries, shape = whole_gcn_entries(edge_index, num_nodes), (num_nodes, num_nodes)
+        entries, shape = (
+            whole_gcn_entries(edge_index, edge_weight, num_nodes),
+            (num_nodes, num_nodes),
+        )
         block = entries if is_traced() else SparseRows.from_entries(*entries, shape)
         return [block] * len(self.linears)
 

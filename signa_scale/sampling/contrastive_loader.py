@@ -1,5 +1,6 @@
 """SIGNA's batches as PyG `Data`, for a model and a training loop of your own."""
 
+import copy
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,8 @@ from signa_scale.sampling.anchors import AnchorStream, Span
 from signa_scale.sampling.neighborhoods import NeighborhoodSampler
 from signa_scale.sampling.pairs import PairSampler
 from signa_scale.sampling.topology import Topology
-from signa_scale.store.graph import Graph, Structure
+from signa_scale.store.adjacency import EdgeChunk, Structure
+from signa_scale.store.graph import Graph
 from signa_scale.store.structure import write_structure
 from signa_scale.tensors.propagation import gcn_rows
 from signa_scale.tensors.rows import as_tensor, feature_tensors, select_rows
@@ -36,6 +38,7 @@ class ContrastiveLoader(DataLoader[Data]):
 
     Args:
         data: A PyG `Data` or a `Graph`. Edges count as undirected, without repeats or self-loops.
+            Only a `Graph` that was imported with `weight` has weights.
         batch_size: The most anchors in a batch. Its seeds are these and the nodes drawn for them.
         fanout: Neighbours to sample at each hop: -1 for all of them, and no hops for an MLP.
         mask_rate: The paper's α, the chance that a neighbour counts as a negative.
@@ -120,8 +123,8 @@ def _structure_of(data: Data | Graph) -> Structure:
         )
     graph_ptr = data.ptr.unique().tolist() if "ptr" in data else [0, data.num_nodes]
     with tempfile.TemporaryDirectory() as folder:
-        edges = [data.edge_index.cpu().numpy().T]
-        return Structure(*map(np.array, write_structure(Path(folder), edges, np.array(graph_ptr))))
+        edges = [EdgeChunk(data.edge_index.cpu().numpy().T)]
+        return copy.deepcopy(write_structure(Path(folder), edges, np.array(graph_ptr)))
 
 
 class _Epochs:
@@ -190,7 +193,8 @@ class _Batches(Dataset[Data]):
 
     def _with_edges(self, n_id: Tensor, edge_index: Tensor, num_targets: int) -> Data:
         """The nodes' attributes, and their edges sorted by target with equation 5's weights."""
-        rows = gcn_rows(edge_index, self._topology.degree(n_id), num_targets, num_targets)
+        degree, weights = self._topology.degree(n_id), self._topology.gcn_weight(n_id, edge_index)
+        rows = gcn_rows(edge_index, degree, weights, num_targets, num_targets)
         edge_index, weight = torch.stack([rows.indices, rows.entry_rows()]), rows.values
         if not self._settings.self_loops:
             is_kept = edge_index[0] != edge_index[1]

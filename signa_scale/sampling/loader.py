@@ -14,7 +14,7 @@ from signa_scale.runtime.transfer import send, send_rows
 from signa_scale.sampling.anchors import AnchorStream, Span
 from signa_scale.sampling.pairs import PairSampler
 from signa_scale.sampling.topology import Topology
-from signa_scale.store.graph import Structure
+from signa_scale.store.adjacency import Structure
 from signa_scale.tensors.batch import Batch, Pairs
 from signa_scale.tensors.nested import map_tensors
 from signa_scale.tensors.rows import Features, SparseRows, as_tensor
@@ -42,9 +42,9 @@ class BatchLoader:
     ) -> None:
         self.stream = AnchorStream(structure.graph_ptr, config.train.batch_size, config.train.seed)
         self._seed, self._device = config.train.seed, runtime.device
-        self._indptr, self._stored = structure.indptr, features
+        self._structure, self._stored = structure, features
         is_compiled = samples_neighbors and config.sampler.backend == "pyg"
-        self.sampling_device = runtime.home_for(sum(array.nbytes for array in structure))
+        self.sampling_device = runtime.home_for(structure.nbytes)
         if is_compiled:
             self.sampling_device = torch.device("cpu")
         self.pads = self.sampling_device.type == "cuda"
@@ -90,7 +90,7 @@ class BatchLoader:
         if not self.pads:
             return partial(self._load_compact, span)
         anchors, generator = self.stream.anchors(span), self._generator(span)
-        degrees = self._indptr[anchors + 1] - self._indptr[anchors]
+        degrees = self._structure.degree(anchors)
         sent = send((as_tensor(anchors), as_tensor(degrees).double()), self.sampling_device)
         seeds, pairs = self._pairs.sample_padded(
             *sent, int(degrees.sum()), span.nodes, generator, self._pair_replayer

@@ -145,4 +145,5 @@ class NeighborhoodSampler:
     def gcn_block(self, sample: Data, num_targets: int, num_rows: int) -> SparseRows:
         """The rows of Â for a sample's first nodes, weighted by the whole graph's degrees."""
         degree = self._topology.degree(sample.n_id)
-        return gcn_rows(sample.edge_index, degree, num_targets, num_rows)
+        weight = self._topology.gcn_weight(sample.n_id, sample.edge_index)
+        return gcn_rows(sample.edge_index, degree, weight, num_targets, num_rows)

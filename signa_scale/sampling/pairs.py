@@ -151,11 +151,13 @@ class PairSampler:
         edge_anchors, v, stands_for = (padded_edges or topology.edges_into)(draw.anchors, rows)
         u = anchor_rows[edge_anchors]
         # Next to the anchor a node is more likely: it may be the anchor's own positive.
-        forward = expected[v] + positives * (1 - share) / degree[u]
-        backward = expected[u] + positives * (1 - share) / degree[v]
+        for_u = topology.relative_weight(rows[u], rows[v])
+        for_v = topology.relative_weight(rows[v], rows[u])
+        forward = expected[v] + positives * (1 - share) / degree[u] * for_u
+        backward = expected[u] + positives * (1 - share) / degree[v] * for_v
         pull = positive_share(degree, self._config.mask_rate)
         per_positive = pull / degree.clamp(min=1)
-        positive = (per_positive[u] + per_positive[v]) / (forward + backward)
+        positive = (per_positive[u] * for_u + per_positive[v] * for_v) / (forward + backward)
         masked = 1 - draw.kept[edge_anchors] / degree[u]
         negative = per_negative[edge_anchors] * (masked / forward - 1 / expected[v])
 

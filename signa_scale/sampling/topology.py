@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from signa_scale.disk.chunks import chunks
-from signa_scale.store.graph import Structure
+from signa_scale.disk.chunks import chunks, row_chunks
+from signa_scale.store.adjacency import Structure
+from signa_scale.tensors.propagation import gcn_weight
 from signa_scale.tensors.rows import as_tensor, counts_to_pointers, ragged_range
 
 SCAN_CHUNK = 1 << 19
@@ -43,16 +45,33 @@ class Edges(NamedTuple):
     weight: Tensor  # how many edges each one stands for
 
 
+class EdgeWeights(NamedTuple):
+    """A store's `Weights` as tensors."""
+
+    values: Tensor
+    running_shares: Tensor
+    means: Tensor
+    # A binary search of this many steps suits every node, so a GPU need not be asked when to stop.
+    search_steps: int
+
+
 class Topology(NamedTuple):
     """A `Structure` as tensors."""
 
     indptr: Tensor
     indices: Tensor
     reach: Tensor
+    weights: EdgeWeights | None = None
 
     @classmethod
     def of(cls, structure: Structure, device: torch.device) -> "Topology":
-        return cls(*(as_tensor(getattr(structure, name)).to(device) for name in cls._fields))
+        indptr, indices, reach = (as_tensor(array).to(device) for array in structure[:3])
+        if structure.weights is None or len(indices) == 0:
+            return cls(indptr, indices, reach)
+        values, shares, means = (as_tensor(array).to(device) for array in structure.weights)
+        nodes = (np.arange(rows.start, rows.stop) for rows in row_chunks(structure.num_nodes))
+        steps = max(int(structure.degree(some).max()) for some in nodes).bit_length()
+        return cls(indptr, indices, reach, EdgeWeights(values, shares, means, steps))
 
     @property
     def num_nodes(self) -> int:
@@ -70,9 +89,40 @@ class Topology(NamedTuple):
         return torch.where(exists, self.indices[(self.indptr[nodes] + places) * exists], nodes)
 
     def random_neighbor(self, nodes: Tensor, lots: Tensor) -> Tensor:
-        """A uniform neighbour of each node, or the node itself if it has none."""
+        """A neighbour of each node, drawn by weight, or the node itself if it has none."""
         degree = self.degree(nodes)
-        return self.neighbor_or_self(nodes, lots % degree.clamp(min=1), degree > 0)
+        if self.weights is None:
+            return self.neighbor_or_self(nodes, lots % degree.clamp(min=1), degree > 0)
+        entries = self._first_reaching(self.weights.running_shares, nodes, lots / LOT_LIMIT)
+        return self.neighbor_or_self(nodes, entries - self.indptr[nodes], degree > 0)
+
+    def relative_weight(self, nodes: Tensor, neighbors: Tensor) -> Tensor | float:
+        """Each edge's weight, over the mean weight of the edges of its end in `nodes`."""
+        if self.weights is None:
+            return 1.0
+        weight = self.weights.values[self._first_reaching(self.indices, nodes, neighbors)]
+        return weight / self.weights.means[nodes]
+
+    def gcn_weight(self, n_id: Tensor, edge_index: Tensor) -> Tensor | float:
+        """What each edge's entry of Â is multiplied by. `edge_index` holds places in `n_id`."""
+        if self.weights is None:
+            return 1.0
+        sources, targets = n_id[edge_index]
+        # A pair that is only padding has no weight of its own, and its entry is 0 anyway.
+        weight = self.weights.values[self._first_reaching(self.indices, targets, sources)]
+        return gcn_weight(weight, self.weights.means[sources], self.weights.means[targets])
+
+    def _first_reaching(self, ascending: Tensor, nodes: Tensor, wanted: Tensor) -> Tensor:
+        """The first of each node's entries that is at least `wanted`, or else its last."""
+        assert self.weights is not None
+        high = (self.indptr[nodes + 1] - 1).clamp_(min=0)
+        low = self.indptr[nodes].minimum(high)
+        for _ in range(self.weights.search_steps):
+            middle = (low + high) >> 1
+            is_short = ascending[middle] < wanted
+            low = torch.where(is_short, middle + 1, low).minimum(high)
+            high = torch.where(is_short, high, middle)
+        return low
 
     def sample_neighbors(
         self, nodes: Tensor, fanout: int, generator: torch.Generator

@@ -1,33 +1,32 @@
 """The graph store: a versioned manifest beside plain, memory-mapped `.npy` arrays."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from signa_scale.disk.chunks import CHUNK_VALUES, Array, chunks, row_chunks
+from signa_scale.disk.chunks import Array
 from signa_scale.disk.nfs import is_there
 from signa_scale.disk.npy import map_array
 from signa_scale.disk.paths import PathLike
 from signa_scale.disk.records import parse_versioned, write_json
 from signa_scale.errors import SignaError
+from signa_scale.store.adjacency import STRUCTURE_FILES, WEIGHT_FILES, Structure
 from signa_scale.store.checksums import CHECKSUMS, Checksums, Digests, current_digests, fingerprint
+from signa_scale.store.held_out import HELD_OUT_FILES, HeldOut
 from signa_scale.store.labels import UNLABELLED as UNLABELLED, SparseLabels
 from signa_scale.store.schema import SCHEMA, Schema
 
 FORMAT_VERSION = 2
 MANIFEST = "graph.json"
-STRUCTURE_FILES = ("indptr.npy", "indices.npy", "reach.npy", "graph_ptr.npy")
 FEATURE_FILES = {"dense": ("x.npy",), "sparse": ("x_indptr.npy", "x_indices.npy", "x_values.npy")}
 ID_FILES = ("id_offsets.npy", "id_bytes.npy")
 LABELS, SPLITS = "labels.npy", "splits.npy"
 ARRAY_FILES = (
     *(*STRUCTURE_FILES, *FEATURE_FILES["dense"], *FEATURE_FILES["sparse"]),
-    *(*ID_FILES, LABELS, SPLITS),
+    *(*ID_FILES, *WEIGHT_FILES, *HELD_OUT_FILES, LABELS, SPLITS),
 )
 MAX_NODES = 2**31 - 1
 
@@ -54,6 +53,8 @@ class Manifest(BaseModel, frozen=True):
     label_layout: Literal["dense", "sparse"] = "dense"
     num_splits: int
     inductive: bool
+    weighted: bool = False
+    num_held_out: int = 0
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -70,6 +71,8 @@ class Manifest(BaseModel, frozen=True):
         names = {SCHEMA, *STRUCTURE_FILES, *FEATURE_FILES[self.feature_layout]}
         names |= {LABELS} if self.num_classes else set()
         names |= {SPLITS} if self.num_splits else set()
+        names |= set(WEIGHT_FILES) if self.weighted else set()
+        names |= set(HELD_OUT_FILES) if self.num_held_out else set()
         return names | {name for name in ID_FILES if (folder / name).exists()}
 
     def write(self, folder: Path) -> None:
@@ -88,30 +91,6 @@ class SparseFeatures(NamedTuple):
         return cls(*(map_array(folder / f"x_{name}.npy") for name in cls._fields))
 
 
-class Structure(NamedTuple):
-    """Undirected edges in CSR form: both directions, sorted, no repeats and no self-loops."""
-
-    indptr: Array
-    indices: Array
-    # Sum of 1/degree over a node's neighbours: how often, per epoch, it is drawn as a positive.
-    reach: Array
-    # Graph g holds the nodes from graph_ptr[g] up to graph_ptr[g + 1].
-    graph_ptr: Array
-
-    @classmethod
-    def open(cls, folder: Path) -> "Structure":
-        return cls(*(map_array(folder / f"{name}.npy") for name in cls._fields))
-
-    @property
-    def num_nodes(self) -> int:
-        return len(self.indptr) - 1
-
-    def has_edge(self, one: int, other: int) -> bool:
-        neighbors = self.indices[self.indptr[one] : self.indptr[one + 1]]
-        place = neighbors.searchsorted(np.int32(other))
-        return bool(place < len(neighbors) and neighbors[place] == other)
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Graph:
     """A graph on disk. Opening one reads none of its large files, unless they may have changed."""
@@ -125,6 +104,7 @@ class Graph:
     # A Role for each node (rows) in each stored split (columns).
     splits: Array | None
     schema: Schema
+    held_out: HeldOut | None = None
 
     @classmethod
     def open(cls, path: PathLike) -> "Graph":
@@ -137,11 +117,12 @@ class Graph:
         graph = cls(
             folder,
             manifest,
-            Structure.open(folder),
+            Structure.open(folder, manifest.weighted),
             SparseFeatures.open(folder) if sparse else map_array(folder / "x.npy"),
             labels,
             map_array(folder / SPLITS) if manifest.num_splits else None,
             Schema.read(folder),
+            HeldOut.open(folder) if manifest.num_held_out else None,
         )
         graph._check_lengths()
         graph.verified_digests()
@@ -227,19 +208,3 @@ class Graph:
             f"Graph({self.path}: {self.num_nodes:,} nodes, {self.num_edges:,} edges, "
             f"{self.num_features:,} features)"
         )
-
-
-def csr_pieces(indptr: Array, indices: Array, rows: slice) -> Iterator[tuple[Array, Array]]:
-    """Bounded pieces of some rows' entries, hubs split: each row's count in it, and the columns."""
-    pointers = indptr[rows.start : rows.stop + 1].astype(np.int64)
-    first = int(pointers[0])
-    for piece in chunks(int(pointers[-1]) - first, CHUNK_VALUES):
-        start, stop = first + piece.start, first + piece.stop
-        yield np.diff(pointers.clip(start, stop)), indices[start:stop]
-
-
-def csr_edges(indptr: Array, indices: Array, rows: slice | None = None) -> Iterator[Array]:
-    """The entries of a CSR matrix, or of some rows, as bounded [k, 2] chunks."""
-    for block in row_chunks(len(indptr) - 1, 8) if rows is None else [rows]:
-        for counts, columns in csr_pieces(indptr, indices, block):
-            yield np.stack([np.repeat(np.arange(block.start, block.stop), counts), columns]).T

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from signa_scale.disk.chunks import row_chunks
-from signa_scale.store.graph import Graph, csr_edges
+from signa_scale.store.adjacency import csr_edges
+from signa_scale.store.graph import Graph
 
 COUNT_BINS = 101
 RATIO_BINS = 20

@@ -20,6 +20,7 @@ from signa_scale.errors import SignaError
 from signa_scale.progress import say
 from signa_scale.store.checksums import Digests
 from signa_scale.store.graph import LABELS, MANIFEST, SPLITS, Graph
+from signa_scale.store.held_out import HELD_OUT_FILES
 from signa_scale.store.ownership import RUN_MANIFEST, is_run, report_files, tensorboard_files
 from signa_scale.store.schema import SCHEMA, Schema
 
@@ -174,7 +175,7 @@ class Run:
         before = manifest.get("digests") or self._digests_of_format_1(graph)
         if before is None or graph.num_features != manifest["num_features"]:
             return False
-        ignored = {"reach.npy", SCHEMA}
+        ignored = {"reach.npy", SCHEMA, *HELD_OUT_FILES}
         if not train.validate_every:
             ignored |= {LABELS} if train.inductive else {LABELS, SPLITS}
         changed = {name for name, _ in before.items() ^ graph.verified_digests().items()}

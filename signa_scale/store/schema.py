@@ -17,11 +17,11 @@ class Column(BaseModel, frozen=True):
     """A source of consecutive features.
 
     The cells of a `members` column are lists of categories. An `ids` column is a file of feature
-    ids for each node.
+    ids for each node. A `summary` is computed from the node's edges.
     """
 
     name: str
-    kind: Literal["number", "vector", "category", "members", "ids"]
+    kind: Literal["number", "vector", "category", "members", "ids", "summary"]
     # One feature for each category or feature id.
     categories: list[str] = []
     # One feature for each mean, which stands in for a missing value.
@@ -46,6 +46,9 @@ class Schema(BaseModel, frozen=True):
     # Which columns held ids, so that a new graph's tables are read alike without flags.
     id_columns: list[str] = []
     edge_columns: list[str] = []
+    # The edge table's column of weights, and those that are summarised for each node.
+    weight_column: str | None = None
+    summarised_columns: list[str] | None = None
     # The two sides of a bipartite graph. The first `num_first_kind` nodes are of the first.
     kinds: list[str] = []
     num_first_kind: int = 0
@@ -53,6 +56,7 @@ class Schema(BaseModel, frozen=True):
     def feature_meanings(self) -> dict[str, Any]:
         """What the features stand for, apart from how gaps in them were filled."""
         unrelated = {"class_names", "integer_ids", "id_columns", "edge_columns", "kinds"}
+        unrelated |= {"weight_column", "summarised_columns"}
         columns = [
             column.model_dump(exclude={"means", "num_missing", "separator"})
             | {"name": column.name.lower(), "width": column.width}

@@ -33,12 +33,12 @@ def _feistel(cells: Array, side: int, keys: Array) -> Array:
     modulus = np.uint64(side)
     left, right = np.divmod(cells, modulus)
     for key in keys:
-        left, right = right, (left + _scramble(right + key)) % modulus
+        left, right = right, (left + scramble(right + key)) % modulus
     shuffled: Array = left * modulus + right
     return shuffled
 
 
-def _scramble(values: Array) -> Array:
+def scramble(values: Array) -> Array:
     """The upper half of SplitMix64's output function."""
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

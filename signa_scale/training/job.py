@@ -24,7 +24,8 @@ from signa_scale.runtime.process import Runtime, memory_advice
 from signa_scale.runtime.transfer import loaded_ahead
 from signa_scale.sampling.anchors import AnchorStream
 from signa_scale.sampling.loader import BatchLoader
-from signa_scale.store.graph import Graph, Structure
+from signa_scale.store.adjacency import Structure
+from signa_scale.store.graph import Graph
 from signa_scale.store.run import Run, TrainingState
 from signa_scale.store.structure import write_training_subgraph
 from signa_scale.tensors.batch import Batch
@@ -42,7 +43,8 @@ def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) 
     structure, store_rows = graph.structure, None
     if config.train.inductive:
         runtime.lead(lambda: write_training_subgraph(graph, scratch))
-        structure, store_rows = Structure.open(scratch), map_array(scratch / "nodes.npy")
+        structure = Structure.open(scratch, graph.manifest.weighted)
+        store_rows = map_array(scratch / "nodes.npy")
     features = feature_tensors(graph.features, graph.num_features)
     uses_edges = encoder_class(config.model).uses_edges
     return BatchLoader(structure, features, config, runtime, uses_edges, store_rows)

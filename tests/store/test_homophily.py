@@ -10,7 +10,7 @@ import signa_scale as signa
 
 
 def test_homophily_by_hand(tmp_path, monkeypatch):
-    monkeypatch.setattr("signa_scale.store.graph.CHUNK_VALUES", 2)
+    monkeypatch.setattr("signa_scale.store.adjacency.CHUNK_VALUES", 2)
     edges, labels = [(0, 1), (0, 2), (0, 3), (2, 4)], np.array([0, 0, 1, 0, -1, 1])
     found = signa.info(store(tmp_path / "g", 6, edges, labels=labels))["homophily"]
     assert found["global"] == pytest.approx(2 / 3)

@@ -9,7 +9,7 @@ import signa_scale as signa
 from signa_scale import SignaError
 from signa_scale.importing.builder import StoreOptions, build
 from signa_scale.importing.source import GraphSource, in_chunks
-from signa_scale.store.graph import Structure
+from signa_scale.store.adjacency import Structure
 from signa_scale.store.structure import write_training_subgraph
 
 
@@ -17,8 +17,8 @@ from signa_scale.store.structure import write_training_subgraph
 def small_chunks(monkeypatch):
     """Makes small graphs take every path that graphs beyond memory do."""
     monkeypatch.setattr("signa_scale.disk.chunks.CHUNK_VALUES", 16)
-    monkeypatch.setattr("signa_scale.store.graph.CHUNK_VALUES", 16)
-    monkeypatch.setattr("signa_scale.store.structure.RUN_KEYS", 64)
+    monkeypatch.setattr("signa_scale.store.adjacency.CHUNK_VALUES", 16)
+    monkeypatch.setattr("signa_scale.store.edge_sort.RUN_KEYS", 64)
 
 
 def assert_structure(structure, expected):

@@ -16,7 +16,7 @@ from signa_scale.importing.files import format_of, open_bytes
 from signa_scale.importing.readers import gnn_benchmark
 from signa_scale.importing.readers.common import open_npz, reading
 from signa_scale.importing.source import GraphSource, in_chunks, split_roles
-from signa_scale.store.graph import csr_edges
+from signa_scale.store.adjacency import csr_edges
 
 # What the arrays in an .npz or a .mat file are called, in any letter case.
 NAMES = {

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from signa_scale.importing.readers.common import open_npz, read_csr, reading
 from signa_scale.importing.source import GraphSource, in_chunks
-from signa_scale.store.graph import csr_edges
+from signa_scale.store.adjacency import csr_edges
 
 
 def read(path: Path) -> GraphSource:

@@ -8,7 +8,7 @@ from signa_scale.disk.chunks import Array
 from signa_scale.disk.npy import map_array
 from signa_scale.importing.readers.common import open_npz, read_csr, read_json, reading
 from signa_scale.importing.source import GraphSource, in_chunks, split_roles
-from signa_scale.store.graph import csr_edges
+from signa_scale.store.adjacency import csr_edges
 
 
 def read(folder: Path) -> GraphSource:
