@@ -27,6 +27,7 @@ __all__ = [
     "load_encoder",
     "norm_jsd",
     "predict",
+    "recommend",
     "report",
     "reproduce",
     "similar",

@@ -24,6 +24,7 @@ TASKS = {
     "blended": "signa_scale.evaluation.tasks.probes:BlendProbe",
     "raw": "signa_scale.evaluation.tasks.probes:RawFeatureProbe",
     "clustering": "signa_scale.evaluation.tasks.clustering:Clustering",
+    "links": "signa_scale.evaluation.tasks.links:Links",
 }
 
 

@@ -5,12 +5,8 @@ Torch, DuckDB and matplotlib are imported inside the verbs that need them: each 
 
 from signa_scale.api.experiments import reproduce as reproduce, sweep as sweep
 from signa_scale.api.graphs import generate as generate, import_graph as import_graph, info as info
-from signa_scale.api.results import (
-    evaluate as evaluate,
-    predict as predict,
-    report as report,
-    similar as similar,
-)
+from signa_scale.api.queries import predict as predict, recommend as recommend, similar as similar
+from signa_scale.api.results import evaluate as evaluate, report as report
 from signa_scale.api.runs import (
     embed as embed,
     export as export,

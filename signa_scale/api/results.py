@@ -1,4 +1,4 @@
-"""The verbs that use a run's embeddings. Each embeds first if it has to.
+"""The verbs that score a run's embeddings. Each embeds first if it has to.
 
 Their `graph` says where the run's own graph is, should it have moved.
 """
@@ -46,50 +46,6 @@ def evaluate(
         if clusters is not None:
             write_clusters(results, Path(clusters), num_clusters, overwrite)
         return score(results, tasks)
-
-
-def predict(
-    run: PathLike,
-    out: PathLike,
-    graph: Graph | PathLike | None = None,
-    settings: Settings | None = None,
-    *,
-    probabilities: bool = False,
-    overwrite: bool = False,
-) -> Path:
-    """Write every node's id, predicted label and confidence to a `.csv` or `.parquet` file.
-
-    `probabilities` adds a column `p_CLASS` for each class.
-    """
-    from signa_scale.inference.results import open_results
-    from signa_scale.inference.trained import beside_output
-    from signa_scale.queries.predict import write_predictions
-    from signa_scale.store.exporting import TABLE_SUFFIXES
-
-    workspace = beside_output(Path(out), TABLE_SUFFIXES, overwrite)
-    with open_results(run, graph, settings, workspace) as results:
-        write_predictions(results, Path(out), probabilities)
-    return Path(out)
-
-
-def similar(
-    run: PathLike,
-    ids: Any,
-    k: int = 10,
-    graph: Graph | PathLike | None = None,
-    settings: Settings | None = None,
-) -> list[dict[str, Any]]:
-    """The `k` nodes nearest to each of `ids`, as records of `query`, `rank`, `id` and `cosine`."""
-    from signa_scale.inference.results import open_results
-    from signa_scale.inference.trained import outside_run
-    from signa_scale.queries.similar import similar_nodes
-    from signa_scale.store.ids import as_id_list
-
-    wanted = as_id_list(ids)
-    if k < 1 or not wanted:
-        raise SignaError("Give at least one id, and a -k of 1 or more.")
-    with open_results(run, graph, settings, outside_run) as results:
-        return similar_nodes(results, wanted, k)
 
 
 def report(

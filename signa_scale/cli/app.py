@@ -2,12 +2,13 @@
 
 import typer
 
-from signa_scale.cli import deploy, graphs, runs
+from signa_scale.cli import deploy, graphs, queries, runs
 from signa_scale.cli.cpus import share_cores_among_ranks
 
 COMMANDS = (
     *(graphs.import_, graphs.generate, graphs.info, runs.train, runs.embed, runs.evaluate),
-    *(runs.predict, runs.similar, runs.report, deploy.export, runs.sweep, runs.reproduce),
+    *(queries.predict, queries.similar, queries.recommend, runs.report, deploy.export),
+    *(runs.sweep, runs.reproduce),
 )
 
 

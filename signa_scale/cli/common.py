@@ -15,6 +15,10 @@ RunArgument = Annotated[Path, typer.Argument(help="A run folder.")]
 MovedGraph = Annotated[
     str | None, typer.Option("--graph", help="The run's graph, if it has moved.")
 ]
+NewGraph = Annotated[
+    str | None,
+    typer.Option("--graph", help="New nodes: a store, a node table or a folder of tables."),
+]
 Configs = Annotated[
     list[str] | None,
     typer.Option("--config", "-c", help="A preset (paper/photo) or a YAML file; later ones win."),

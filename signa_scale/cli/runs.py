@@ -12,6 +12,7 @@ from signa_scale.cli.common import (
     Configs,
     GraphArgument,
     MovedGraph,
+    NewGraph,
     Overwrite,
     RunArgument,
     output,
@@ -19,9 +20,9 @@ from signa_scale.cli.common import (
     show,
     show_result,
 )
-from signa_scale.errors import SignaError, printable
+from signa_scale.errors import SignaError
 from signa_scale.registry import TASKS
-from signa_scale.reporting.tables import TextTable, reproduction_tables, score_tables, sweep_table
+from signa_scale.reporting.tables import reproduction_tables, score_tables, sweep_table
 
 
 def train(
@@ -52,9 +53,7 @@ def train(
 
 def embed(
     run: RunArgument,
-    graph: Annotated[
-        str | None, typer.Option(help="New nodes: a store, a node table or a folder of tables.")
-    ] = None,
+    graph: NewGraph = None,
     out: Annotated[
         Path | None, output("A .npy, .parquet, .csv or .emb. Default: RUN/embeddings.npy.")
     ] = None,
@@ -93,39 +92,6 @@ def evaluate(
         overwrite=overwrite,
     )
     show_result(scores, score_tables(scores), as_json)
-
-
-def predict(
-    run: RunArgument,
-    out: Annotated[Path, output("A .csv or .parquet file.")],
-    probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="Add a column for each class's probability.")
-    ] = False,
-    graph: MovedGraph = None,
-    assignments: Assignments = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Write a label and a confidence for every node, learnt from the labelled ones."""
-    options = {"probabilities": probabilities, "overwrite": overwrite}
-    show(signa.predict(run, out, graph, settings(assignments), **options))
-
-
-def similar(
-    run: RunArgument,
-    ids: Annotated[list[str], typer.Argument(help="Node ids; KIND:ID in a bipartite graph.")],
-    k: Annotated[int, typer.Option("-k", help="How many neighbours.")] = 10,
-    graph: MovedGraph = None,
-    assignments: Assignments = None,
-    as_json: AsJson = False,
-) -> None:
-    """List the nodes whose embeddings are nearest, by cosine."""
-    records = signa.similar(run, ids, k, graph, settings(assignments))
-    header = list(records[0]) if records else ["query", "rank", "id", "cosine"]
-    rows = [
-        [f"{v:.4f}" if key == "cosine" else printable(str(v)) for key, v in r.items()]
-        for r in records
-    ]
-    show_result(records, [TextTable("Nearest by cosine", [header, *rows])], as_json)
 
 
 def report(run: RunArgument, graph: MovedGraph = None, assignments: Assignments = None) -> None:

@@ -18,6 +18,10 @@ from signa_scale.store.graph import Graph
 from signa_scale.store.run import Run
 
 
+def is_new_graph(run: Run, graph: Any) -> bool:
+    return graph is not None and not (is_stored(graph) and run.trained_on(open_graph(graph)))
+
+
 def input_files(graph: Any) -> list[Path]:
     """The files that importing `graph` would read."""
     if not isinstance(graph, str | os.PathLike) or is_stored(graph):

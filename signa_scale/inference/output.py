@@ -9,9 +9,7 @@ from signa_scale.disk.npy import map_array
 from signa_scale.disk.paths import PathLike, hidden_sibling
 from signa_scale.disk.scratch import scratch_folder
 from signa_scale.errors import SignaError
-from signa_scale.importing.opening import is_stored, open_graph
-from signa_scale.inference.channels import BLEND
-from signa_scale.inference.new_graphs import graph_to_embed, input_files
+from signa_scale.inference.new_graphs import graph_to_embed, input_files, is_new_graph
 from signa_scale.inference.pipeline import Pipeline
 from signa_scale.inference.run_embeddings import RunEmbeddings
 from signa_scale.inference.trained import open_trained, own_graph
@@ -35,7 +33,7 @@ def write_embeddings(
             f"{out} is for embed.blend={str(not config.embed.blend).lower()}. Name another file."
         )
     if out is None or Path(out).resolve() == own_file.resolve():
-        if graph is not None and not (is_stored(graph) and run.trained_on(open_graph(graph))):
+        if is_new_graph(run, graph):
             raise SignaError(f"{own_file} is for the run's own graph. Name another file with -o.")
         store = own_graph(run, graph)
         return Embeddings(_embed_in_run(run, store, config, runtime, overwrite), store)
@@ -63,7 +61,6 @@ def write_embeddings(
 def _embed_in_run(
     run: Run, graph: Graph, config: Config, runtime: Runtime, overwrite: bool
 ) -> Path:
-
     embeddings = RunEmbeddings(run, graph, config, runtime, run.scratch)
     blended = config.embed.blend
     if not overwrite and embeddings.is_kept(blended):
@@ -84,13 +81,9 @@ class _Export:
 
     def matrix(self, out: Path) -> None:
         pipeline = Pipeline(self.run, self.graph, self.config, self.runtime, self.scratch)
-        if self.config.embed.blend:
-            pipeline.mix(BLEND, out)
-        else:
-            pipeline.write(out)
+        pipeline.write_as_asked(out)
 
     def table(self, out: Path) -> None:
-
         if self.run.trained_on(self.graph):
             own = RunEmbeddings(self.run, self.graph, self.config, self.runtime, self.scratch)
             file = own.file(self.config.embed.blend)

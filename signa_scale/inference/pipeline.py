@@ -11,7 +11,7 @@ from signa_scale.disk.nfs import is_there
 from signa_scale.disk.npy import FLOAT_TYPES, map_array
 from signa_scale.disk.scratch import scratch
 from signa_scale.errors import SignaError
-from signa_scale.inference.channels import Fitted, Mixer, Mixture
+from signa_scale.inference.channels import BLEND, Fitted, Mixer, Mixture
 from signa_scale.inference.embedder import Embedder, disk_needed
 from signa_scale.inference.known_nodes import write_known_rows
 from signa_scale.inference.spectrum import Spectrum, extend_spectrum, spectrum_width, write_spectrum
@@ -91,6 +91,20 @@ class Pipeline:
             mixer.write(out, self._config.embed, labelled_only)
         return fitted
 
+    def write_as_asked(self, out: Path) -> None:
+        """Blended if `embed.blend` says so."""
+        if self._config.embed.blend:
+            self.mix(BLEND, out)
+        else:
+            self.write(out)
+
+    def known_rows_file(self) -> Path:
+        """For each node of a new graph, its row in the run's graph, or -1."""
+        file = self._folder / "known-rows.npy"
+        if not self._runtime.lead(file.exists):
+            self._runtime.lead(lambda: write_known_rows(self._run, self._graph, file))
+        return file
+
     def keep(self, fitted: Fitted) -> None:
         """Save what the run's own channels have fitted. Needs the run's lock."""
 
@@ -134,9 +148,7 @@ class Pipeline:
         if self._is_own_graph:
             return known.file
         if not runtime.lead(out.exists):
-            with runtime.leading(scratch(self._folder / "known-rows.npy")) as rows:
-                runtime.lead(lambda: write_known_rows(self._run, self._graph, rows))
-                extend_spectrum(known, map_array(rows), self._graph, runtime, out)
+            extend_spectrum(known, map_array(self.known_rows_file()), self._graph, runtime, out)
         return out
 
 

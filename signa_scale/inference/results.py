@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 
@@ -10,16 +12,21 @@ from signa_scale.disk.chunks import Array
 from signa_scale.disk.npy import map_array
 from signa_scale.disk.paths import PathLike
 from signa_scale.inference.channels import baseline_for, sample_features
+from signa_scale.inference.new_graphs import graph_to_embed, input_files, is_new_graph
+from signa_scale.inference.pipeline import Pipeline
 from signa_scale.inference.run_embeddings import RunEmbeddings
 from signa_scale.inference.trained import (
     Workspace,
     WorkspaceOpener,
+    beside_output,
     load_encoder,
     open_trained,
+    outside_run,
     own_graph,
 )
 from signa_scale.nn.scaling import FeatureScaler
 from signa_scale.runtime.process import Runtime
+from signa_scale.store.exporting import TABLE_SUFFIXES
 from signa_scale.store.graph import Graph
 from signa_scale.store.run import Run
 from signa_scale.tensors.rows import feature_tensors, select_rows
@@ -39,6 +46,12 @@ class RawFeatures:
         return rows
 
 
+class NewNodes(NamedTuple):
+    graph: Graph
+    embeddings: Array
+    pipeline: Pipeline
+
+
 class RunResults:
     """Each matrix is computed when it is first asked for. Under torchrun every rank must ask."""
 
@@ -47,6 +60,7 @@ class RunResults:
     ) -> None:
         self.run, self.graph, self.config, self.runtime = run, graph, config, runtime
         self.scratch, self.is_locked = workspace
+        self.new_graph: Any = None
         self._embeddings = RunEmbeddings(run, graph, config, runtime, self.scratch)
 
     def embeddings(self, blended: bool = False) -> Array:
@@ -55,6 +69,17 @@ class RunResults:
     def query_embeddings(self) -> Array:
         """Blended if `embed.blend` says so."""
         return map_array(self._embeddings.file_for_query())
+
+    def new_nodes(self) -> NewNodes | None:
+        """`new_graph`, if there is one, imported and embedded as `query_embeddings` are."""
+        if self.new_graph is None:
+            return None
+        run, runtime, folder = self.run, self.runtime, self.scratch / "new"
+        runtime.lead(folder.mkdir)
+        graph = Graph.open(runtime.lead(lambda: graph_to_embed(run, self.new_graph, folder).path))
+        pipeline = Pipeline(run, graph, self.config, runtime, folder)
+        pipeline.write_as_asked(file := folder / "embeddings.npy")
+        return NewNodes(graph, map_array(file), pipeline)
 
     def untrained_embeddings(self) -> Array:
         """What the initial weights give, for the labelled nodes only."""
@@ -88,3 +113,17 @@ def open_results(
     graph, runtime = own_graph(run, moved_graph), Runtime.start(config.train.device)
     with runtime.leading(open_workspace(run)) as workspace:
         yield RunResults(run, graph, config, runtime, workspace)
+
+
+@contextmanager
+def open_query(
+    path: PathLike, graph: Any, settings: Settings | None, out: Path | None, overwrite: bool
+) -> Iterator[RunResults]:
+    """For a query that may write the table `out`. `graph` is a new graph, or the run's own."""
+    is_new = is_new_graph(Run.open(path), graph)
+    workspace: WorkspaceOpener = outside_run
+    if out is not None:
+        workspace = beside_output(out, TABLE_SUFFIXES, overwrite, input_files(graph))
+    with open_results(path, None if is_new else graph, settings, workspace) as results:
+        results.new_graph = graph if is_new else None
+        yield results

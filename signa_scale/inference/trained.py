@@ -105,13 +105,15 @@ def outside_run(_: Run) -> Iterator[Workspace]:
         yield Workspace(folder, is_locked=False)
 
 
-def beside_output(path: Path, suffixes: tuple[str, ...], overwrite: bool) -> WorkspaceOpener:
+def beside_output(
+    path: Path, suffixes: tuple[str, ...], overwrite: bool, inputs: list[Path]
+) -> WorkspaceOpener:
     """Claims the output file, and works on its disk."""
 
     @contextmanager
     def opened(_: Run) -> Iterator[Workspace]:
         work = hidden_sibling(path, "work")
-        with new_output(path, suffixes, overwrite), scratch_folder(work):
+        with new_output(path, suffixes, overwrite, inputs), scratch_folder(work):
             yield Workspace(work, is_locked=False)
 
     return opened

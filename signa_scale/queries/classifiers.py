@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from signa_scale.disk.chunks import Array, row_chunks
-from signa_scale.evaluation.probe import Probe, probe_rows, unit_rows
+from signa_scale.disk.chunks import Array
+from signa_scale.evaluation.probe import Probe, probe_rows
 from signa_scale.evaluation.splits import Split
 from signa_scale.evaluation.tally import decide
 from signa_scale.evaluation.tasks import Results
+from signa_scale.ranking.nearest import nearest
 from signa_scale.store.graph import Graph, Role
 from signa_scale.tensors.products import affine
 
@@ -156,22 +157,15 @@ def _unusual(answers: Tensor, usual: Tensor) -> int:
 
 
 class _Neighbors:
-    """Searches some labelled nodes by cosine, a chunk of them at a time."""
+    """Searches some labelled nodes by cosine."""
 
     def __init__(self, graph: Graph, embeddings: Array, nodes: Array, device: torch.device) -> None:
         self._graph, self._embeddings, self._nodes, self._device = graph, embeddings, nodes, device
 
     def nearest(self, rows: Array, count: int) -> Array:
         """[rows, count] node numbers, the nearest first."""
-        queries = unit_rows(rows).to(self._device)
-        best, found = queries[:, :0], queries[:, :0].long()
-        for piece in row_chunks(len(self._nodes), max(queries.shape)):
-            candidates = unit_rows(self._embeddings[self._nodes[piece]]).to(self._device)
-            cosines, places = affine(queries, candidates.T).topk(min(count, len(candidates)))
-            merged = torch.cat([best, cosines], 1)
-            best, order = merged.topk(min(count, merged.shape[1]))
-            found = torch.cat([found, places + piece.start], 1).gather(1, order)
-        nodes: Array = self._nodes[found.cpu().numpy()]
+        found = nearest(rows, self._embeddings, self._nodes, count, self._device)
+        nodes: Array = found.nodes.numpy()
         return nodes
 
     def votes(self, nearest: Array) -> Tensor:

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 import torch
 
 from signa_scale.disk.chunks import Array, row_chunks
-from signa_scale.evaluation.tasks import Results, require_labels
+from signa_scale.evaluation.tasks import require_labels
+from signa_scale.inference.results import RunResults
 from signa_scale.progress import say, track_rows
 from signa_scale.queries.classifiers import Classifier, choose_classifier, predicted_classes
 from signa_scale.store.exporting import write_table
@@ -19,24 +20,34 @@ from signa_scale.store.ids import NodeIds
 from signa_scale.tensors.rows import counts_to_pointers
 
 
-def write_predictions(results: Results, path: Path, with_probabilities: bool) -> None:
+def write_predictions(results: RunResults, path: Path, with_probabilities: bool) -> None:
+    """For the nodes of a new graph if there is one. The labels are always the run's graph's."""
     require_labels(results.graph, "learn from")
-    embeddings = results.query_embeddings()
-    classifier = choose_classifier(results, embeddings)
-    say(f"Predicting with {classifier.name}, which did best on a fifth of the labels.")
-    write_table(path, predictions(embeddings, results.graph, classifier, with_probabilities))
+    embeddings, new = results.query_embeddings(), results.new_nodes()
+    nodes = (embeddings, results.graph) if new is None else (new.embeddings, new.graph)
+
+    def write() -> None:
+        classifier = choose_classifier(results, embeddings)
+        say(f"Predicting with {classifier.name}, which did best on a fifth of the labels.")
+        write_table(path, predictions(*nodes, results.graph, classifier, with_probabilities))
+
+    results.runtime.lead(write)
 
 
 def predictions(
-    embeddings: Array, graph: Graph, classifier: Classifier, with_probabilities: bool
+    embeddings: Array,
+    graph: Graph,
+    labelled: Graph,
+    classifier: Classifier,
+    with_probabilities: bool,
 ) -> Iterator[dict[str, Any]]:
     """Table pieces with each node's id, predicted label and confidence.
 
     The confidence is the label's probability. With several labels a node, they are joined by `|`,
     and it is the mean probability of the yes and no answers.
     """
-    ids, multilabel, num_nodes = NodeIds(graph), graph.manifest.multilabel, graph.num_nodes
-    names = pa.array(graph.schema.class_names or range(graph.manifest.num_classes))
+    ids, multilabel, num_nodes = NodeIds(graph), labelled.manifest.multilabel, graph.num_nodes
+    names = pa.array(labelled.schema.class_names or range(labelled.manifest.num_classes))
     chunks = row_chunks(num_nodes, embeddings.shape[1] + len(names))
     for rows in track_rows("Predicting", chunks, num_nodes):
         probabilities = classifier.probabilities(embeddings[rows])

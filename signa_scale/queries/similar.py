@@ -3,36 +3,42 @@
 from typing import Any
 
 import pyarrow as pa
-import torch
 
-from signa_scale.disk.chunks import Array, row_chunks
-from signa_scale.evaluation.probe import unit_rows
-from signa_scale.evaluation.tasks import Results
+from signa_scale.disk.chunks import Array
+from signa_scale.inference.results import RunResults
+from signa_scale.queries.matches import Found, in_batches, side_of_kind
+from signa_scale.queries.population import Population
+from signa_scale.ranking.nearest import QUERY_BATCH, nearest
+from signa_scale.ranking.top_k import Matches
+from signa_scale.store.graph import Graph
 from signa_scale.store.ids import NodeIds
-from signa_scale.tensors.products import affine
-from signa_scale.tensors.rows import as_tensor
+
+ADVICE = "An approximate index is much faster: see docs/how-to/links.md."
 
 
-def similar_nodes(results: Results, wanted: list[Any], count: int) -> list[dict[str, Any]]:
-    node_ids = NodeIds(results.graph)
-    nodes = node_ids.find(wanted)
-    found, cosines = nearest(results.query_embeddings(), nodes, count)
-    records = []
-    for query, neighbors, values in zip(wanted, found, cosines, strict=True):
-        matches = pa.table(node_ids.columns(neighbors) | {"cosine": values}).to_pylist()
-        records += [{"query": query, "rank": n, **match} for n, match in enumerate(matches, 1)]
+def similar_nodes(
+    results: RunResults, among: Population, wanted: list[Any] | None, count: int, kind: str | None
+) -> Found:
+    graph, embeddings, everyone = among.graph, among.embeddings, range(among.graph.num_nodes)
+    candidates = everyone if kind is None else graph.sides[side_of_kind(graph, kind)]
+    nodes = among.everyone_in(everyone) if wanted is None else NodeIds(graph).find(wanted)
+
+    def search(batch: Array) -> Matches:
+        device = results.runtime.device
+        return nearest(embeddings[batch], embeddings, candidates, count, device, own_nodes=batch)
+
+    return in_batches(nodes, QUERY_BATCH, count, search, ADVICE)
+
+
+def similar_records(graph: Graph, found: Found, wanted: list[Any] | None) -> list[dict[str, Any]]:
+    """`query` is an id as the caller wrote it."""
+    ids, records, asked = NodeIds(graph), [], iter(wanted or ())
+    for nodes, matches in found:
+        for own_id, cosines, others in zip(
+            ids.columns(nodes)["id"].to_pylist(), *matches, strict=True
+        ):
+            query, exists = next(asked, own_id), cosines.isfinite()
+            columns = ids.columns(others[exists].numpy()) | {"cosine": cosines[exists].numpy()}
+            rows = enumerate(pa.table(columns).to_pylist(), 1)
+            records += [{"query": query, "rank": rank, **row} for rank, row in rows]
     return records
-
-
-def nearest(embeddings: Array, nodes: Array, count: int) -> tuple[Array, Array]:
-    """For each of `nodes`, the `count` other nodes of highest cosine, and those cosines."""
-    queries, own = unit_rows(embeddings[nodes]), torch.from_numpy(nodes)[:, None]
-    best, found = torch.empty(len(nodes), 0), torch.empty(len(nodes), 0, dtype=torch.long)
-    for rows in row_chunks(len(embeddings), embeddings.shape[1] + len(nodes)):
-        candidates, x = torch.arange(rows.start, rows.stop), as_tensor(embeddings[rows]).float()
-        # Scaling the products rather than the rows leaves the mapped file uncopied.
-        cosines = affine(x, queries.T).T / x.norm(dim=1).clamp(min=1e-12)
-        merged = torch.cat([best, cosines.masked_fill_(candidates == own, -torch.inf)], 1)
-        best, places = merged.topk(min(count, len(embeddings) - 1, merged.shape[1]))
-        found = torch.cat([found, candidates.expand(len(nodes), -1)], 1).gather(1, places)
-    return found.numpy(), best.clamp(-1, 1).numpy()

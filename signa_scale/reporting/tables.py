@@ -24,6 +24,12 @@ PROBE_COLUMNS = {
     "roc_auc": "ROC-AUC",
     "pr_auc": "PR-AUC",
 }
+LINK_COLUMNS = {"recall_at_20": "recall@20", "ndcg_at_20": "NDCG@20", "mrr": "MRR"}
+LINK_BASELINES = {
+    "adamic_adar": "Adamic-Adar",
+    "item_cosine": "item-to-item cosine",
+    "popularity": "popularity",
+}
 TABLE_TITLES = {
     2: "Table 2: transductive node classification",
     4: "Table 4: inductive, one graph",
@@ -97,15 +103,31 @@ def score_tables(scores: Mapping[str, Any], paper: Published | None = None) -> l
         if paper and paper.nmi:
             rows.append(["published", _fraction(paper.nmi), _fraction(paper.homogeneity)])
         tables.append(TextTable(f"k-means into {clustering['clusters']} clusters", rows))
+    if "links" in scores:
+        tables.append(_links_table(scores["links"]))
     # Any other task's section lists its numbers. Only a section says which checkpoint it is of.
     for name, section in scores.items():
         is_section = isinstance(section, Mapping) and "checkpoint" in section
-        if is_section and name not in (*PROBED, "clustering", "geometry"):
+        if is_section and name not in (*PROBED, "clustering", "links", "geometry"):
             numbers = [
                 [key, f"{v:.4g}"] for key, v in section.items() if isinstance(v, int | float)
             ]
             tables.append(TextTable(name, [["", "value"], *numbers]))
     return [*tables, _geometry_table(scores["geometry"])]
+
+
+def _links_table(links: Mapping[str, Any]) -> TextTable:
+    others = {title: links[key] for key, title in LINK_BASELINES.items() if key in links}
+    rows = [
+        [title, *(_fraction(score[key]) for key in LINK_COLUMNS)]
+        for title, score in {"recommend": links, **others}.items()
+    ]
+    nodes = f"{links['num_nodes']:,} of " if links["num_nodes"] < links["num_eligible"] else ""
+    title = f"Held-out edges of {nodes}{links['num_eligible']:,} nodes, ranked among all candidates"
+    key = next(iter(LINK_COLUMNS))
+    unbeaten = " or ".join(title for title, score in others.items() if score[key] >= links[key])
+    note = f"The recommendations do not beat {unbeaten}." if unbeaten else ""
+    return TextTable(title, [["", *LINK_COLUMNS.values()], *rows], note)
 
 
 def _geometry_table(geometry: Mapping[str, Any]) -> TextTable:

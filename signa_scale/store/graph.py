@@ -180,6 +180,13 @@ class Graph:
         return self.manifest.num_features
 
     @property
+    def sides(self) -> tuple[range, range]:
+        """The nodes of each kind if the graph is bipartite, and else all nodes twice."""
+        if not self.schema.kinds:
+            return range(self.num_nodes), range(self.num_nodes)
+        return range(self.schema.num_first_kind), range(self.schema.num_first_kind, self.num_nodes)
+
+    @property
     def feature_bytes(self) -> int:
         x = self.features
         return sum(array.nbytes for array in x) if isinstance(x, SparseFeatures) else x.nbytes

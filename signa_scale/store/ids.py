@@ -53,8 +53,8 @@ class NodeIds:
         for rows in row_chunks(self._graph.num_nodes, 8):
             yield self.columns(np.arange(rows.start, rows.stop))
 
-    def find(self, wanted: Sequence[object]) -> Array:
-        return find_rows(self.pieces(), wanted, self._graph.path)
+    def find(self, wanted: Sequence[object], usual_kind: str | None = None) -> Array:
+        return find_rows(self.pieces(), wanted, "The graph", usual_kind)
 
 
 def id_text(node: Any) -> str:
@@ -75,10 +75,12 @@ def as_id_list(ids: Any) -> list[Any]:
     return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
 
 
-def find_rows(pieces: Iterable[Any], wanted: Sequence[object], source: Path) -> Array:
+def find_rows(
+    pieces: Iterable[Any], wanted: Sequence[object], source: object, usual_kind: str | None = None
+) -> Array:
     """The row of each wanted id, in one pass over consecutive tables of `id` and perhaps `kind`.
 
-    In a bipartite graph an id may be written KIND:ID.
+    In a bipartite graph an id may be written KIND:ID. If both sides have it, it is `usual_kind`'s.
     """
     names = [id_text(node_id) for node_id in wanted]
     # Ids are stored with their accents composed, except in older stores.
@@ -104,6 +106,8 @@ def find_rows(pieces: Iterable[Any], wanted: Sequence[object], source: Path) -> 
             return row_with_kind[name]
         if not (found := rows_by_name[name]):
             raise SignaError(f"{source} has no node with the id {name!r}.")
+        if len(found) > 1 and usual_kind is not None:
+            return row_with_kind[f"{usual_kind}:{name}"]
         if len(found) > 1:
             choices = " or ".join(full_name for _, full_name in found)
             raise SignaError(f"Both sides of the graph have the id {name}. Write {choices}.")

@@ -150,7 +150,7 @@ def test_equal_arrays_with_other_category_names_are_another_graph(read, tmp_path
     for name in ("e.npy", "e.csv"):
         np.testing.assert_allclose(signa.embed(run, theirs, tmp_path / name)[0], b, atol=1e-6)
     with pytest.raises(SignaError, match="not the graph"):
-        signa.similar(run, 1, graph=theirs)
+        signa.evaluate(run, graph=theirs)
 
 
 @pytest.mark.parametrize(
