@@ -176,6 +176,11 @@ class Config(Section):
     embed: EmbedConfig = EmbedConfig()
     probe: ProbeConfig = ProbeConfig()
 
+    @property
+    def uses_spectrum(self) -> bool:
+        sources = {Channel.parse(text).source for text in self.embed.channels}
+        return self.features.input == "spectrum" or "spectrum" in sources
+
     def flat(self) -> dict[str, Any]:
         return flatten(self.model_dump(mode="json"))
 

@@ -72,7 +72,7 @@ def test_the_default_recipe_agrees_with_the_cpu(tmp_path, layout):
         signa.train(graph, tmp_path / f"run-{n}", settings=settings | {"train.device": device})
         for n, device in enumerate([DEVICE, "cpu"])
     )
-    here, there = (np.load(each.spectrum_files()[1]) for each in (run, reference))
+    here, there = (np.load(each.spectrum.values_file) for each in (run, reference))
     np.testing.assert_allclose(here, there, atol=1e-3)
     embeddings = signa.embed(run)
     on_cpu = signa.embed(run, out=tmp_path / "cpu.npy", settings={"train.device": "cpu"})

@@ -18,6 +18,7 @@ def train(
     config: Recipe = None,
     settings: Settings | None = None,
     *,
+    start_from: PathLike | None = None,
     resume: bool = False,
     keep_settings: bool = True,
     overwrite: bool = False,
@@ -28,14 +29,15 @@ def train(
     reads whole: a networkx graph, a PyG `Data`, a data frame of edges or a SciPy matrix.
     `config` is a `Config`, or one or several presets and YAML files; by default, the data set's own
     preset. `settings`, such as `{"model.dim": 256}`, apply on top. A resumed run starts from its
-    saved settings unless `keep_settings` is false.
+    saved settings unless `keep_settings` is false. `start_from` is an earlier run, on an earlier
+    version of the graph, whose space the new one keeps.
     """
     from signa_scale.training.start import check_arguments, train_run
 
     check_arguments(graph, out, config, settings)
-    run = Run(out)
+    run, earlier = Run(out), None if start_from is None else Run.open(start_from)
     options = {"resume": resume, "keep_settings": keep_settings, "overwrite": overwrite}
-    train_run(graph, run, config, settings or {}, **options)
+    train_run(graph, run, config, settings or {}, earlier=earlier, **options)
     return run
 
 

@@ -30,6 +30,9 @@ def train(
     out: Annotated[Path, output("The run's folder.")],
     config: Configs = None,
     assignments: Assignments = None,
+    start_from: Annotated[
+        Path | None, typer.Option("--from", help="An earlier run, whose space the new one keeps.")
+    ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue from the checkpoint, if there is one.")
     ] = False,
@@ -44,6 +47,7 @@ def train(
         out,
         config,
         settings(assignments),
+        start_from=start_from,
         resume=resume,
         keep_settings=keep_settings,
         overwrite=overwrite,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from signa_scale.disk.chunks import row_chunks
+from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.errors import SignaError
 from signa_scale.importing.features import read_features
 from signa_scale.importing.offsets import minus
@@ -26,7 +26,9 @@ def _layout(columns: list[Column]) -> list[tuple[str, str, int | str]]:
     ]
 
 
-def needs_aligning(graph: Graph, trained: Schema, num_features: int) -> bool:
+def needs_aligning(
+    graph: Graph, trained: Schema, num_features: int, any_means: bool = False
+) -> bool:
     """Whether the store's features differ from training's. Refuses where no order is right."""
     new = graph.schema
     if new.structural or bool(new.columns) != bool(trained.columns):
@@ -52,22 +54,28 @@ def needs_aligning(graph: Graph, trained: Schema, num_features: int) -> bool:
             raise SignaError(
                 f"{graph.path} lacks the {column.kind} column {column.name}. {WAY_OUT}"
             )
-        if other.num_missing and other.means != column.means:
+        if other.num_missing and other.means != column.means and not any_means:
             raise SignaError(
                 f"{graph.path} filled the gaps in {column.name} with its own mean. {WAY_OUT}"
             )
     return _layout(new.columns) != _layout(trained.columns) or new.offsets != trained.offsets
 
 
+def matching_features(graph: Graph, trained: Schema) -> Array:
+    """[k, 2]: the place of each shared feature in the graph, and in training."""
+    if not trained.columns:
+        return np.arange(graph.num_features).repeat(2).reshape(-1, 2)
+    place_of = {feature: n for n, feature in enumerate(_layout(trained.columns))}
+    own = enumerate(_layout(graph.schema.columns))
+    pairs = [(n, place_of[feature]) for n, feature in own if feature in place_of]
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
 def aligned(graph: Graph, trained: Schema) -> GraphSource:
     """Categories that training never saw are left out, and those the new graph lacks are zero."""
-    selection = sparse.eye_array(graph.num_features, format="csr")
-    if trained.columns:
-        place_of = {feature: n for n, feature in enumerate(_layout(trained.columns))}
-        own = enumerate(_layout(graph.schema.columns))
-        pairs = [(n, place_of[feature]) for n, feature in own if feature in place_of]
-        entries = np.ones(len(pairs)), tuple(np.array(pairs, int).reshape(-1, 2).T)
-        selection = sparse.csr_array(entries, shape=(graph.num_features, len(place_of)))
+    pairs, width = matching_features(graph, trained), len(_layout(trained.columns))
+    shape = graph.num_features, width or graph.num_features
+    selection = sparse.csr_array((np.ones(len(pairs)), tuple(pairs.T)), shape=shape)
     undone = {feature: -offset for feature, offset in graph.schema.offsets.items()}
 
     def as_in_training(rows: slice) -> Any:

@@ -66,6 +66,11 @@ def baseline_for(graph: Graph) -> Mixture:
     return Mixture([Channel(source, hops) for hops in range(3)])
 
 
+def feature_width(graph: Graph, fitted: Fitted) -> int:
+    directions = fitted.get("features.directions")
+    return basis_rank(graph.num_features) if directions is None else directions.shape[1]
+
+
 def sample_nodes(graph: Graph, most: int) -> Array:
     return np.sort(permute(np.arange(min(most, graph.num_nodes)), graph.num_nodes, seed=0))
 
@@ -95,7 +100,7 @@ class Mixer:
         self._mixture, self._graph, self._files = mixture, graph, files
         self._fitted, self._runtime, self._device = fitted, runtime, runtime.device
         self._widths = {source: map_array(file).shape[1] for source, file in files.items()}
-        self._widths["features"] = basis_rank(graph.num_features)
+        self._widths["features"] = feature_width(graph, fitted)
 
     def write(self, out: Path, config: EmbedConfig, labelled_only: bool = False) -> None:
         graph, width = self._graph, self._mixture.output_width(self._widths)
@@ -150,12 +155,12 @@ class Mixer:
     def _feature_rows(self) -> Rows:
         graph = self._graph
         basis, stored = (
-            FeatureBasis(graph.num_features),
+            FeatureBasis(graph.num_features, self._widths["features"]),
             feature_tensors(graph.features, graph.num_features),
         )
 
         def fit() -> Fitted:
-            basis.fit(sample_features(graph))
+            basis.fit(sample_features(graph), graph.schema.feature_groups())
             return dict(basis.state_dict())
 
         basis.load_state_dict(self._fit_once("features.", fit))

@@ -36,6 +36,24 @@ def input_files(graph: Any) -> list[Path]:
     return tables + ogb_files
 
 
+def check_new_graph(run: Run, graph: Graph) -> None:
+    if run.schema.structural and run.config.features.input != "spectrum":
+        raise SignaError(
+            f"{run.path} was trained on structural features, which describe its own graph "
+            "only. Train it again, and it will place new nodes by their edges."
+        )
+    if encoder_class(run.config.model).uses_edges and graph.num_edges == 0:
+        raise SignaError(
+            f"{run.path} has an encoder that needs the new graph's edges too. "
+            "A model trained with model.encoder=mlp needs none."
+        )
+    if (column := run.schema.weight_column) and graph.num_edges and not graph.manifest.weighted:
+        raise SignaError(
+            f"{run.path} was trained with edges weighted by {column}, and {graph.path} has no "
+            "weights. Import it with --like RUN."
+        )
+
+
 def graph_to_embed(run: Run, graph: Any, folder: Path) -> Graph:
     """A store whose features are, column for column, those that the run was trained on."""
     if graph is None:
@@ -43,19 +61,10 @@ def graph_to_embed(run: Run, graph: Any, folder: Path) -> Graph:
     store = open_graph(graph) if is_stored(graph) else None
     if store and run.trained_on(store):
         return store
-    if run.schema.structural:
-        if run.config.features.input != "spectrum":
-            raise SignaError(
-                f"{run.path} was trained on structural features, which describe its own graph "
-                "only. Train it again, and it will place new nodes by their edges."
-            )
-        return store or import_inputs(Inputs(graph), folder / "imported", TableOptions())
     store = store or import_inputs(Inputs(graph), folder / "imported", TableOptions(), run.schema)
-    if encoder_class(run.config.model).uses_edges and store.num_edges == 0:
-        raise SignaError(
-            f"{run.path} has an encoder that needs the new graph's edges too. "
-            "A model trained with model.encoder=mlp needs none."
-        )
+    check_new_graph(run, store)
+    if run.schema.structural:
+        return store
     if needs_aligning(store, run.schema, run.manifest()["num_features"]):
         return build(aligned(store, run.schema), folder / "aligned", StoreOptions())
     return store

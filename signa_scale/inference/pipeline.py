@@ -1,6 +1,7 @@
 """From a run and a graph to a file of embeddings: the spectrum, the encoder, and the channels."""
 
 import dataclasses
+from functools import partial
 from pathlib import Path
 
 import safetensors.torch
@@ -11,15 +12,16 @@ from signa_scale.disk.nfs import is_there
 from signa_scale.disk.npy import FLOAT_TYPES, map_array
 from signa_scale.disk.scratch import scratch
 from signa_scale.errors import SignaError
-from signa_scale.inference.channels import BLEND, Fitted, Mixer, Mixture
+from signa_scale.inference.channels import BLEND, Fitted, Mixer, Mixture, feature_width
 from signa_scale.inference.embedder import Embedder, disk_needed
 from signa_scale.inference.known_nodes import write_known_rows
-from signa_scale.inference.spectrum import Spectrum, extend_spectrum, spectrum_width, write_spectrum
+from signa_scale.inference.spectrum import extend_spectrum, spectrum_width, write_spectrum
 from signa_scale.inference.trained import load_encoder
 from signa_scale.nn.feature_basis import basis_rank
 from signa_scale.runtime.process import Runtime
 from signa_scale.store.graph import Graph
 from signa_scale.store.run import Run
+from signa_scale.store.spectrum import Spectrum
 
 
 def with_features(graph: Graph, file: Path) -> Graph:
@@ -31,8 +33,13 @@ def with_features(graph: Graph, file: Path) -> Graph:
     )
 
 
-def source_widths(graph: Graph, config: Config) -> dict[str, int]:
+def source_widths(graph: Graph, config: Config, run: Run | None = None) -> dict[str, int]:
+    """A `run` that started from an earlier one has that one's widths."""
     spectrum, features = spectrum_width(graph.num_nodes), basis_rank(graph.num_features)
+    if run and run.spectrum.exists():
+        spectrum = len(map_array(run.spectrum.values_file))
+    if run and is_there(run.inherited_file):
+        features = feature_width(graph, _read_fitted(run.inherited_file))
     return {"signa": config.model.dim, "spectrum": spectrum, "features": features}
 
 
@@ -107,29 +114,31 @@ class Pipeline:
 
     def keep(self, fitted: Fitted) -> None:
         """Save what the run's own channels have fitted. Needs the run's lock."""
-
-        def save() -> None:
-            with atomic(self._run.channels_file) as partial:
-                partial.write_bytes(safetensors.torch.save(fitted))
-
         if fitted:
-            self._runtime.lead(save)
+            self._runtime.lead(lambda: save_fitted(fitted, self._run.channels_file))
 
-    def _fitted_before(self, mixture: Mixture) -> Fitted:
+    def runs_fitted(self) -> Fitted:
+        """What the run's own channels have fitted, or would fit."""
+        return self._fitted_before(Mixture.of(self._run.config.embed), must_exist=True)
+
+    def _fitted_before(self, mixture: Mixture, must_exist: bool = False) -> Fitted:
         """Nothing is ever fitted on a new graph, which would put it in a space of its own."""
         run, runtime = self._run, self._runtime
         is_the_runs = mixture == Mixture.of(run.config.embed)
-        if is_the_runs and runtime.lead(lambda: is_there(run.channels_file)):
-            return runtime.lead(lambda: _read_fitted(run.channels_file))
-        if self._is_own_graph or mixture.is_sum:
+        for file in (run.inherited_file, run.channels_file) if is_the_runs else ():
+            if runtime.lead(partial(is_there, file)):
+                return runtime.lead(partial(_read_fitted, file))
+        if is_the_runs and run.manifest().get("started_from"):
+            raise SignaError(f"{run.inherited_file} is missing. Restore it, or train again.")
+        if (self._is_own_graph or mixture.is_sum) and not must_exist:
             return {}
         own = Pipeline(run, run.graph(), self._config, runtime, self._folder)
         with runtime.leading(scratch(self._folder / "own.npy")) as unused:
             return own.mix(mixture, unused)
 
-    def _own_spectrum(self) -> Spectrum:
+    def own_spectrum(self) -> Spectrum:
         """The one that training saved, or else one that is computed for this command."""
-        kept, temporary = Spectrum(self._run.spectrum_file), Spectrum(self._folder / "spectrum.npy")
+        kept, temporary = self._run.spectrum, Spectrum.within(self._folder)
         if self._runtime.lead(kept.exists):
             return kept
         if self._config.features.input == "spectrum":
@@ -144,7 +153,7 @@ class Pipeline:
         return temporary
 
     def _spectrum_file(self) -> Path:
-        runtime, known, out = self._runtime, self._own_spectrum(), self._folder / "placed.npy"
+        runtime, known, out = self._runtime, self.own_spectrum(), self._folder / "placed.npy"
         if self._is_own_graph:
             return known.file
         if not runtime.lead(out.exists):
@@ -152,8 +161,13 @@ class Pipeline:
         return out
 
 
+def save_fitted(fitted: Fitted, file: Path) -> None:
+    with atomic(file) as unfinished:
+        unfinished.write_bytes(safetensors.torch.save(fitted))
+
+
 def _read_fitted(file: Path) -> Fitted:
     try:
         return safetensors.torch.load(file.read_bytes())
     except safetensors.SafetensorError as error:
-        raise SignaError(f"{file} is damaged. Delete it, and run `embed --overwrite`.") from error
+        raise SignaError(f"{file} is damaged. Restore it, or delete it and embed again.") from error

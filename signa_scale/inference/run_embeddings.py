@@ -96,7 +96,7 @@ class RunEmbeddings:
             if blended or self._config.embed.is_encoder_alone
             else Mixture.of(self._config.embed)
         )
-        return mixture.output_width(source_widths(self._graph, self._config))
+        return mixture.output_width(source_widths(self._graph, self._config, self._run))
 
     def _kept_file(self, blended: bool) -> Path:
         return self._run.blended_file if blended else self._run.embeddings_file

@@ -7,7 +7,6 @@ and small Gram matrices, so it streams as embedding does.
 import dataclasses
 import math
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,13 +14,13 @@ from torch import Tensor
 
 from signa_scale.disk.atomic import atomic
 from signa_scale.disk.chunks import Array
-from signa_scale.disk.nfs import is_there
 from signa_scale.disk.npy import map_array, write_array
 from signa_scale.inference.streaming import NodeStream, Rows
 from signa_scale.runtime.process import Runtime
 from signa_scale.runtime.transfer import send
 from signa_scale.store.adjacency import Structure
 from signa_scale.store.graph import Graph
+from signa_scale.store.spectrum import Spectrum
 from signa_scale.store.structure import write_training_subgraph
 from signa_scale.tensors.permutation import derive_seed
 from signa_scale.tensors.products import affine
@@ -31,6 +30,8 @@ MAX_WIDTH = 128
 NODES_PER_VECTOR = 16
 # The degree of each round's filter. The first is low, because it knows nothing of the spectrum yet.
 FILTER_DEGREES = (5, 10, 10)
+# A refresh starts near the answer, and more passes would only move stored vectors further.
+REFRESHING_DEGREE = 1
 # This share of the mean degree is added to each node's. It lowers the eigenvalues of small
 # components, which would otherwise take the place of the large one's (Zhang and Rohe, 2018).
 REGULARISATION = 0.1
@@ -42,26 +43,9 @@ EXTENSION_HOPS = 3
 CHUNK_NODES = 4096
 
 
-class Spectrum(NamedTuple):
-    """A file with a row for each node, and one of the eigenvalues beside it."""
-
-    file: Path
-
-    @property
-    def values_file(self) -> Path:
-        return self.file.with_name(f"{self.file.stem}-values.npy")
-
-    def exists(self) -> bool:
-        return is_there(self.file) and is_there(self.values_file)
-
-
 def spectrum_width(num_nodes: int) -> int:
     """As many vectors as nodes would only say which node is which."""
     return min(max(num_nodes // NODES_PER_VECTOR, 4), MAX_WIDTH, num_nodes)
-
-
-def spectrum_disk_needed(num_nodes: int) -> int:
-    return 2 * 4 * num_nodes * spectrum_width(num_nodes)
 
 
 def _added_degree(graph: Graph) -> float:
@@ -75,25 +59,50 @@ def write_spectrum(graph: Graph, runtime: Runtime, out: Spectrum) -> None:
     )
 
     def vectors() -> Rows:
-        rows, values = _Iteration(stream, graph, runtime, width).run()
+        rows, values = _Iteration(stream, graph, runtime, width).from_nothing()
         runtime.lead(lambda: _write_values(out.values_file, values.numpy()))
         return rows
 
-    stream.write("Spectrum", vectors, width, "fp32", spectrum_disk_needed(graph.num_nodes))
+    stream.write("Spectrum", vectors, width, "fp32", 8 * graph.num_nodes * width)
 
 
 def write_inductive_spectrum(graph: Graph, runtime: Runtime, out: Spectrum, folder: Path) -> None:
     """The spectrum of the training nodes' subgraph. The other nodes are placed as new ones are."""
     runtime.lead(lambda: write_training_subgraph(graph, folder))
     structure = Structure.open(folder, graph.manifest.weighted)
-    within = Spectrum(folder / "spectrum.npy")
+    within = Spectrum.within(folder)
     sizes = {"num_nodes": structure.num_nodes, "num_edges": len(structure.indices) // 2}
     manifest = graph.manifest.model_copy(update=sizes)
     write_spectrum(
         dataclasses.replace(graph, structure=structure, manifest=manifest), runtime, within
     )
-    runtime.lead(lambda: _write_values(out.values_file, map_array(within.values_file)))
-    extend_spectrum(within, map_array(folder / "places.npy"), graph, runtime, out.file)
+    carry_spectrum(within, map_array(folder / "places.npy"), graph, runtime, out)
+
+
+def carry_spectrum(
+    known: Spectrum,
+    known_rows: Array,
+    graph: Graph,
+    runtime: Runtime,
+    out: Spectrum,
+    scratch: Path | None = None,
+) -> None:
+    """A spectrum for a changed graph in the space of `known`, as `extend_spectrum` gives it.
+
+    With a `scratch` folder to work in, the known nodes also move to where their edges now put them.
+    """
+    values = map_array(known.values_file)
+    runtime.lead(lambda: _write_values(out.values_file, values))
+    placed = out.file if scratch is None else scratch / "placed.npy"
+    extend_spectrum(known, known_rows, graph, runtime, placed)
+    if scratch is not None:
+        stream, width = NodeStream(graph, CHUNK_NODES, runtime, out.file), len(values)
+
+        def updated() -> Rows:
+            iteration = _Iteration(stream, graph, runtime, width)
+            return iteration.from_near(as_tensor(map_array(placed)), float(values[-1]))
+
+        stream.write("Spectrum", updated, width, "fp32", 8 * graph.num_nodes * width)
 
 
 def _write_values(path: Path, values: Array) -> None:
@@ -108,19 +117,15 @@ class _Iteration:
         self._stream, self._runtime, self._width = stream, runtime, width
         self._num_nodes, self._added_degree = graph.num_nodes, _added_degree(graph)
         self._table: Tensor | None = None
-        self._passes = 0
+        self._passes = self._all_passes = 0
 
-    def run(self) -> tuple[Rows, Tensor]:
+    def from_nothing(self) -> tuple[Rows, Tensor]:
+        """The weighted eigenvectors, and their eigenvalues."""
+        self._all_passes = sum(FILTER_DEGREES) + 1
         self._keep(self._random_start)
         lowest, rotation = 0.0, None
         for degree in FILTER_DEGREES:
-            # This polynomial is small from -1 to the lowest wanted eigenvalue, and steep above.
-            for turn in range(degree):
-                root = (lowest - 1) / 2 + (lowest + 1) / 2 * math.cos(
-                    math.pi * (turn + 0.5) / degree
-                )
-                self._keep(self._shifted_product(root, rotation))
-                rotation = None
+            self._filter(degree, lowest, rotation)
             values, rotation = self._rayleigh_ritz()
             lowest = float(values[-1])
         assert rotation is not None
@@ -128,12 +133,38 @@ class _Iteration:
         weighted = rotation * send(weights, self._runtime.device)
         return lambda rows, nodes: affine(self._vectors(rows, nodes), weighted), values
 
+    def from_near(self, start: Tensor, lowest: float) -> Rows:
+        """The closest vectors to `start` in the span that filtering it gives."""
+
+        def start_rows(rows: slice, _: Tensor) -> Tensor:
+            return send(start[rows], self._runtime.device)
+
+        def gram_matrices(rows: slice, nodes: Tensor) -> Tensor:
+            x = self._vectors(rows, nodes)
+            return torch.stack([affine(x.T, x), affine(x.T, start_rows(rows, nodes))])
+
+        self._all_passes = REFRESHING_DEGREE + 1
+        self._keep(start_rows)
+        self._filter(REFRESHING_DEGREE, lowest, None)
+        gram, products = self._stream.total(
+            "Spectrum", (2, self._width, self._width), gram_matrices
+        )
+        solution = self._runtime.lead(lambda: torch.linalg.pinv(gram, 1e-7, True) @ products)
+        nearest = send(solution.float().contiguous(), self._runtime.device)
+        return lambda rows, nodes: affine(self._vectors(rows, nodes), nearest)
+
+    def _filter(self, degree: int, lowest: float, rotation: Tensor | None) -> None:
+        """Its polynomial is small from -1 to the lowest wanted eigenvalue, and steep above."""
+        for turn in range(degree):
+            root = (lowest - 1) / 2 + (lowest + 1) / 2 * math.cos(math.pi * (turn + 0.5) / degree)
+            self._keep(self._shifted_product(root, rotation if turn == 0 else None))
+
     def _factor(self, nodes: Tensor) -> Tensor:
         return self._stream.factor(nodes, self._added_degree)
 
     def _keep(self, vectors: Rows) -> None:
         self._passes += 1
-        title = f"Spectrum, pass {self._passes} of {sum(FILTER_DEGREES) + 1}"
+        title = f"Spectrum, pass {self._passes} of {self._all_passes}"
         table = self._stream.table(
             title, self._width, lambda rows, nodes: vectors(rows, nodes) * self._factor(nodes)
         )

@@ -72,7 +72,7 @@ def _require_spectrum(
     if x.shape[1] != len(encoder.scaler.scale):
         raise SignaError(
             f"This encoder reads the graph's spectrum, not its features: pass it rows of "
-            f"{run.spectrum_file}. For one that reads features, train with features.input=features."
+            f"{run.spectrum.file}. For one that reads features, train with features.input=features."
         )
 
 

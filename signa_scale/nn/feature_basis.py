@@ -1,5 +1,7 @@
 """A truncated SVD of the features: what they say by themselves, in a few dense columns."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -12,6 +14,8 @@ from signa_scale.tensors.rows import Features, SparseRows
 MAX_RANK = 256
 SPARE_DIRECTIONS = 16
 POWER_ITERATIONS = 2
+# A kind of feature counts by how many of its values a row has, up to this many.
+FULL_GROUP = 16
 
 
 def basis_rank(num_features: int) -> int:
@@ -29,19 +33,37 @@ class FeatureBasis(nn.Module):
     directions: Tensor
     mean_square: Tensor
 
-    def __init__(self, num_features: int) -> None:
+    def __init__(self, num_features: int, rank: int | None = None) -> None:
         super().__init__()
         self.scaler = FeatureScaler(num_features, FeaturesConfig(scaling="robust"))
         self.register_buffer("column_weight", torch.ones(num_features))
-        self.register_buffer("directions", torch.eye(num_features, basis_rank(num_features)))
+        self.register_buffer(
+            "directions", torch.eye(num_features, rank or basis_rank(num_features))
+        )
         self.register_buffer("mean_square", torch.ones(()))
 
-    def _fit_weights(self, sample: Features) -> None:
+    def _fit_weights(self, sample: Features, groups: Tensor) -> None:
         """Scale the columns, and weigh sparse ones by their rarity, as TF-IDF does."""
         self.scaler.fit(lambda: [sample])
         if isinstance(sample, SparseRows):
             counts = sample.without_zeros().indices.bincount(minlength=sample.num_columns)
             self.column_weight.copy_(((sample.num_rows + 1) / (counts + 1)).log())
+        if len(groups.unique()) > 1:
+            self._balance(sample, groups)
+
+    def _balance(self, sample: Features, groups: Tensor) -> None:
+        """Let no kind of feature drown the others, as a text's hundreds of columns would."""
+        self.column_weight[groups > 0] = 1
+        x = self._weighted(sample)
+        if isinstance(x, SparseRows):
+            owners, squares, used = groups[x.indices], x.values.square(), (x.values != 0).float()
+        else:
+            owners, squares, used = groups, x.square().sum(0), (x != 0).float().sum(0)
+        num_rows = x.num_rows if isinstance(x, SparseRows) else len(x)
+        size = int(groups.max()) + 1
+        wanted = (owners.bincount(used, size) / num_rows).clamp(max=FULL_GROUP)
+        present = owners.bincount(squares, size) / num_rows
+        self.column_weight *= (wanted / present.clamp(min=1e-12)).sqrt()[groups]
 
     def _weighted(self, x: Features) -> Features:
         """The rows that are decomposed."""
@@ -51,8 +73,9 @@ class FeatureBasis(nn.Module):
         weighted: Tensor = x * self.column_weight
         return weighted
 
-    def fit(self, sample: Features) -> None:
-        self._fit_weights(sample)
+    def fit(self, sample: Features, groups: Sequence[int] = ()) -> None:
+        """`groups` numbers each column's kind of feature. Kind 0 marks categories."""
+        self._fit_weights(sample, torch.tensor(groups, dtype=torch.long))
         x = self._weighted(sample)
         if len(self.directions) > MAX_RANK:
             self.directions.copy_(_leading_directions(x, len(self.directions)))

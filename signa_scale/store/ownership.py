@@ -18,13 +18,14 @@ from signa_scale.errors import SignaError
 from signa_scale.store.checksums import CHECKSUMS
 from signa_scale.store.graph import ARRAY_FILES, MANIFEST, Manifest
 from signa_scale.store.schema import SCHEMA
+from signa_scale.store.spectrum import SPECTRUM_FILES
 
 RUN_MANIFEST = "run.json"
 # These names are ours in a folder with our run.json. Its folders may hold the user's files too.
 RUN_ENTRIES = (
     *(RUN_MANIFEST, "config.yaml", SCHEMA, "checkpoint.safetensors", "best.safetensors"),
     *("metrics.jsonl", "embeddings.npy", "embeddings-blended.npy", "scores.json"),
-    *("spectrum.npy", "spectrum-values.npy", "channels.safetensors", "report", "tensorboard"),
+    *(*SPECTRUM_FILES, "channels.safetensors", "inherited.safetensors", "report", "tensorboard"),
 )
 PAGE = "index.html"
 PAGE_MARK = "signa-scale report"

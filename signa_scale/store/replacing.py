@@ -87,7 +87,7 @@ def _switch(run: Run) -> None:
     new = run.replacement
     run.forget_results()
     run.forget_tensorboard()
-    optional = [new.best_file, *new.spectrum_files()]
+    optional = [new.best_file, *new.prepared_files()]
     for file in optional:
         if not file.exists():
             (run.path / file.name).unlink(missing_ok=True)

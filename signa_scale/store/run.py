@@ -23,6 +23,7 @@ from signa_scale.store.graph import LABELS, MANIFEST, SPLITS, Graph
 from signa_scale.store.held_out import HELD_OUT_FILES
 from signa_scale.store.ownership import RUN_MANIFEST, is_run, report_files, tensorboard_files
 from signa_scale.store.schema import SCHEMA, Schema
+from signa_scale.store.spectrum import Spectrum
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -56,7 +57,8 @@ class Run:
         self.metrics_file = self.path / "metrics.jsonl"
         self.embeddings_file = self.path / "embeddings.npy"
         self.blended_file = self.path / "embeddings-blended.npy"
-        self.spectrum_file = self.path / "spectrum.npy"
+        self.spectrum = Spectrum.within(self.path)
+        self.inherited_file = self.path / "inherited.safetensors"
         self.channels_file = self.path / "channels.safetensors"
         self.scores_file = self.path / "scores.json"
         self.best_file = self.path / "best.safetensors"
@@ -136,20 +138,23 @@ class Run:
         """The columns and categories that the model was trained on."""
         return Schema.read(self.path)
 
-    def begin(self, graph: Graph, config: Config, state: TrainingState) -> None:
-        """Record what is being trained, and drop whatever came after `state`."""
+    def begin(
+        self, graph: Graph, config: Config, state: TrainingState, earlier: "Run | None" = None
+    ) -> None:
+        """Record what is trained, and from which `earlier` run. Drop what came after `state`."""
         if state.step == 0:
             self.best_file.unlink(missing_ok=True)
             self.forget_tensorboard()
         elif config.embed.mixing_settings() != self.config.embed.mixing_settings():
             self.forget_results()
         store = graph.path.resolve()
-        fingerprint = self.manifest()["fingerprint"] if state.step else graph.manifest.fingerprint
+        before = self.manifest() if state.step else {}
         manifest = {
             "format_version": FORMAT_VERSION,
             "graph": str(store),
             "graph_from_run": os.path.relpath(store, self.path.resolve()),
-            "fingerprint": fingerprint,
+            "fingerprint": before.get("fingerprint", graph.manifest.fingerprint),
+            "started_from": before.get("started_from", earlier and str(earlier.path.resolve())),
             "digests": graph.verified_digests(),
             "num_features": graph.num_features,
             "checkpointed": state.step > 0,
@@ -221,11 +226,12 @@ class Run:
     def forget_results(self) -> None:
         _delete(self.results(), self.report_folder)
 
-    def spectrum_files(self) -> list[Path]:
-        return [self.spectrum_file, self.path / "spectrum-values.npy"]
+    def prepared_files(self) -> list[Path]:
+        """What is written before the first step, and stays as it is."""
+        return [*self.spectrum, self.inherited_file]
 
-    def forget_spectrum(self) -> None:
-        for file in self.spectrum_files():
+    def forget_prepared(self) -> None:
+        for file in self.prepared_files():
             file.unlink(missing_ok=True)
 
     def forget_tensorboard(self) -> None:

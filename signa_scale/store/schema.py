@@ -17,11 +17,11 @@ class Column(BaseModel, frozen=True):
     """A source of consecutive features.
 
     The cells of a `members` column are lists of categories. An `ids` column is a file of feature
-    ids for each node. A `summary` is computed from the node's edges.
+    ids for each node. A `summary` is computed from the node's edges, and `text` by a language model.
     """
 
     name: str
-    kind: Literal["number", "vector", "category", "members", "ids", "summary"]
+    kind: Literal["number", "vector", "category", "members", "ids", "summary", "text"]
     # One feature for each category or feature id.
     categories: list[str] = []
     # One feature for each mean, which stands in for a missing value.
@@ -29,6 +29,8 @@ class Column(BaseModel, frozen=True):
     num_missing: int = 0
     # What stands between members.
     separator: str = ""
+    # The sentence-transformers model of a `text` column: its name, or its folder.
+    model: str = ""
 
     @property
     def width(self) -> int:
@@ -63,6 +65,15 @@ class Schema(BaseModel, frozen=True):
             for column in self.columns
         ]
         return self.model_dump(exclude=unrelated) | {"columns": columns}
+
+    def feature_groups(self) -> list[int]:
+        """For each feature: 0 if it marks a category, 1 if a number, and more for each text."""
+        usual = {"number": 1, "vector": 1, "summary": 1}
+        return [
+            2 + place if column.kind == "text" else usual.get(column.kind, 0)
+            for place, column in enumerate(self.columns)
+            for _ in range(column.width)
+        ]
 
     def digest(self) -> str:
         """Leaves out the headers of id columns, and defaults, so that new fields change nothing."""

@@ -14,9 +14,8 @@ from signa_scale.config import Config
 from signa_scale.disk.npy import map_array
 from signa_scale.disk.scratch import scratch_folder
 from signa_scale.errors import SignaError
-from signa_scale.inference.channels import Mixture
 from signa_scale.inference.pipeline import with_features
-from signa_scale.inference.spectrum import Spectrum, write_inductive_spectrum, write_spectrum
+from signa_scale.inference.spectrum import write_inductive_spectrum, write_spectrum
 from signa_scale.nn.encoder import encoder_class
 from signa_scale.nn.model import Signa
 from signa_scale.progress import say
@@ -33,6 +32,7 @@ from signa_scale.tensors.rows import feature_tensors
 from signa_scale.training.board import Records, require_tensorboard, tensorboard_log
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Plan, Step
+from signa_scale.training.refresh import inherit_space, inherited_model
 from signa_scale.training.settings import check_resumable
 from signa_scale.training.trainer import Trainer
 from signa_scale.training.validation import validation_score
@@ -79,6 +79,7 @@ def train(
     config: Config,
     runtime: Runtime,
     resuming: bool,
+    earlier: Run | None = None,
 ) -> None:
     """Train to the configured length. The caller holds the run's lock."""
     if config.train.tensorboard:
@@ -88,19 +89,21 @@ def train(
         runtime.leading(scratch_folder(run.scratch)),
         memory_advice(f"Lower train.batch_size{fanout}, or model.dim."),
     ):
-        _train_with_scratch(graph, run, config, runtime, resuming)
+        _train_with_scratch(graph, run, config, runtime, resuming, earlier)
 
 
 def _train_with_scratch(
-    graph: Graph,
-    run: Run,
-    config: Config,
-    runtime: Runtime,
-    resuming: bool,
+    graph: Graph, run: Run, config: Config, runtime: Runtime, resuming: bool, earlier: Run | None
 ) -> None:
     """The loader maps files in the scratch folder, which NFS can remove only once this returns."""
     state = run.state() if resuming else TrainingState()
-    inputs = _encoder_inputs(graph, run, config, runtime, resuming)
+    if not resuming:
+        # From here on the folder is a run, so a retry may replace what it holds.
+        runtime.lead(lambda: run.begin(graph, config, state, earlier))
+        runtime.lead(run.forget_prepared)
+        if earlier:
+            inherit_space(earlier, graph, run, config, runtime)
+    inputs = _encoder_inputs(graph, run, config, runtime)
     loader = build_loader(inputs, config, runtime, run.scratch)
     plan = Plan(loader.stream, config.train, state, runtime.rank, runtime.world_size)
     if plan.last_step == state.step:
@@ -112,9 +115,11 @@ def _train_with_scratch(
     if resuming:
         learner = Learner(Signa(inputs.num_features, config), config, runtime)
         learner.restore(run.tensors(), state.loss_scaler)
+        runtime.lead(lambda: run.begin(graph, config, state))
+    elif earlier:
+        learner = Learner(inherited_model(earlier, graph, inputs, config), config, runtime)
     else:
         learner = Learner(build_model(inputs, config, loader, runtime), config, runtime)
-    runtime.lead(lambda: run.begin(graph, config, state))
     with ExitStack() as stack:
         batches = stack.enter_context(closing(batches_of(plan, loader, inputs, runtime)))
         logs: list[Callable[[Records], None]] = [run.log] if runtime.is_leader else []
@@ -127,17 +132,12 @@ def _train_with_scratch(
     say(f"Trained {state.step:,} updates in {state.seconds:,.1f} s; last loss {state.loss:.4f}.")
 
 
-def _encoder_inputs(
-    graph: Graph, run: Run, config: Config, runtime: Runtime, resuming: bool
-) -> Graph:
+def _encoder_inputs(graph: Graph, run: Run, config: Config, runtime: Runtime) -> Graph:
     """The graph as the encoder sees it. Writes the run's spectrum, if anything will need it."""
-    spectrum, is_input = Spectrum(run.spectrum_file), config.features.input == "spectrum"
-    if not resuming:
-        # From here on the folder is a run, so a retry may replace what it holds.
-        runtime.lead(lambda: run.begin(graph, config, TrainingState()))
-        runtime.lead(run.forget_spectrum)
-    is_needed = is_input or "spectrum" in Mixture.of(config.embed).sources
-    if is_needed and not runtime.lead(spectrum.exists):
+    spectrum, is_input = run.spectrum, config.features.input == "spectrum"
+    if config.uses_spectrum and not runtime.lead(spectrum.exists):
+        if run.manifest().get("started_from"):
+            raise SignaError(f"{spectrum.file} is missing. Restore it, or train again.")
         if config.train.inductive:
             with runtime.leading(scratch_folder(run.scratch / "subgraph")) as folder:
                 write_inductive_spectrum(graph, runtime, spectrum, folder)

@@ -97,7 +97,7 @@ def _spelled(channel: str, weight: float) -> str:
 def feature_agreement(graph: Graph) -> float:
     """How much more alike the features of linked nodes are than those of others: 0 to 1."""
     basis, structure = FeatureBasis(graph.num_features), graph.structure
-    basis.fit(sample_features(graph))
+    basis.fit(sample_features(graph), graph.schema.feature_groups())
     values_per_row = max(graph.feature_bytes // (4 * graph.num_nodes), 1)
     count = min(SAMPLED_EDGES, max(SAMPLED_VALUES // values_per_row, 256))
     entries = np.random.default_rng(0).integers(len(structure.indices), size=count)

@@ -38,7 +38,7 @@ def choose_config(
     overrides: Mapping[str, Any],
     saved: Config | None,
 ) -> Config:
-    """`saved` is the configuration of the run being resumed, which stands in for the preset."""
+    """`saved` is that of the run being resumed or started from, and stands in for the preset."""
 
     def applied_to(base: Config) -> Config:
         return load_recipe(recipe, base).updated(overrides, "--set")

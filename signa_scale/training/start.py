@@ -16,6 +16,7 @@ from signa_scale.store.graph import Graph
 from signa_scale.store.replacing import choose_destination, training_into
 from signa_scale.store.run import Run
 from signa_scale.training import job
+from signa_scale.training.refresh import check_refresh, refreshing_config
 from signa_scale.training.settings import check_resumable, choose_config
 
 
@@ -39,14 +40,19 @@ def train_run(
     resume: bool,
     keep_settings: bool = True,
     overwrite: bool = False,
+    earlier: Run | None = None,
 ) -> None:
     # A mistyped setting or an occupied folder should not wait for a download.
     load_recipe(recipe, Config()).updated(settings, "--set")
     target, resuming = choose_destination(run, resume, overwrite)
     saved = target.config if resuming and keep_settings else None
+    if earlier and saved is None:
+        saved = refreshing_config(earlier)
     is_named = isinstance(graph, Graph | str | os.PathLike)
     store = open_graph(graph) if is_named else cached_in_memory(graph)
     config = choose_config(store, recipe, settings, saved)
+    if earlier and not resuming:
+        check_refresh(earlier, store, config)
     runtime = Runtime.start(config.train.device, config.train.precision)
     # The destination is chosen again under the lock: another job may have got there first.
     with runtime.leading(training_into(run, resume, overwrite)) as (target, resuming):
@@ -55,4 +61,4 @@ def train_run(
             check_resumable(target, store, config)
         needed = format_bytes(embedding_disk_needed(store, config))
         say(f"Embedding this run will need {needed} of disk.")
-        job.train(store, target, config, runtime, resuming)
+        job.train(store, target, config, runtime, resuming, earlier)

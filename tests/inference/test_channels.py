@@ -10,7 +10,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 import signa_scale as signa
-from signa_scale.inference.spectrum import REGULARISATION, Spectrum, write_spectrum
+from signa_scale.inference.spectrum import REGULARISATION, write_spectrum
+from signa_scale.store.spectrum import Spectrum
 from signa_scale.runtime.process import Runtime
 from signa_scale.training.settings import choose_config
 
@@ -54,7 +55,7 @@ def test_the_spectrum_holds_the_leading_eigenvectors(tmp_path, monkeypatch, is_o
     if is_on_disk:
         monkeypatch.setattr("signa_scale.inference.streaming.MAX_TABLE_BYTES_IN_MEMORY", 0)
         monkeypatch.setattr("signa_scale.inference.spectrum.CHUNK_NODES", 250)
-    graph, out = imported(tmp_path / "graph", *communities()), Spectrum(tmp_path / "u.npy")
+    graph, out = imported(tmp_path / "graph", *communities()), Spectrum.within(tmp_path)
     write_spectrum(graph, Runtime.start("cpu"), out)
     values, vectors = np.linalg.eigh(normalised(graph, REGULARISATION * graph.num_edges / 300))
     np.testing.assert_allclose(np.load(out.values_file)[:4], values[:-5:-1], atol=1e-4)
@@ -75,7 +76,7 @@ def test_the_full_channels_are_the_documented_columns(tmp_path, monkeypatch, is_
     encoded = normalize(signa.load_encoder(run)(dense_features(graph)).detach())
     np.testing.assert_allclose(h, encoded, atol=1e-5)
     np.testing.assert_allclose(far, 1.4 * normalize(links @ normalize(links @ encoded)), atol=1e-5)
-    np.testing.assert_allclose(spectrum, 0.8 * normalize(np.load(run.spectrum_file)), atol=1e-5)
+    np.testing.assert_allclose(spectrum, 0.8 * normalize(np.load(run.spectrum.file)), atol=1e-5)
     np.testing.assert_allclose(near, 0.7 * normalize(links @ own), atol=1e-5)
     np.testing.assert_allclose(further, 0.7 * normalize(links @ near), atol=1e-5)
     # The reduced embedding is the best one of its width.
@@ -207,7 +208,7 @@ def test_a_resumed_run_embeds_as_an_unbroken_one(graph, tmp_path, monkeypatch):
     signa.train(graph, whole, settings={"embed.channels": "signa+1,spectrum"}, resume=True)
     assert not whole.embeddings_file.exists() and not whole.channels_file.exists()
     signa.train(graph, whole, settings=SMALL | {"model.encoder": "mlp"}, overwrite=True)
-    assert not any(file.exists() for file in whole.spectrum_files())
+    assert not any(file.exists() for file in whole.spectrum)
 
 
 def test_an_encoder_of_the_spectrum_says_what_it_takes(graph, tmp_path):
@@ -215,7 +216,7 @@ def test_an_encoder_of_the_spectrum_says_what_it_takes(graph, tmp_path):
     alone = signa.embed(run, out=tmp_path / "h.npy", settings={"embed.channels": "signa"})
     encoder = signa.load_encoder(run)
     np.testing.assert_allclose(
-        encoder(torch.tensor(np.load(run.spectrum_file))).detach(), alone, atol=1e-5
+        encoder(torch.tensor(np.load(run.spectrum.file))).detach(), alone, atol=1e-5
     )
     with pytest.raises(signa.SignaError, match=r"spectrum\.npy"):
         encoder(dense_features(graph))
