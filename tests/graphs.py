@@ -14,11 +14,12 @@ from scipy import sparse
 import signa_scale as signa
 from signa_scale import Config
 from signa_scale.importing.builder import StoreOptions, build
-from signa_scale.importing.source import GraphSource
+from signa_scale.importing.source import GraphSource, ListedEdges
 from signa_scale.runtime.process import Runtime
 from signa_scale.sampling.topology import Topology
 from signa_scale.store.graph import SparseFeatures
 from signa_scale.store.ids import NodeIds
+from signa_scale.store.schema import Schema
 from signa_scale.training.learner import Learner
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
@@ -51,10 +52,13 @@ def cli(*arguments, launcher=COMMAND, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 
-def store(path, num_nodes, edges, x=None, dtype="fp32", **rest):
+def store(path, num_nodes, edges, x=None, dtype="fp32", weights=None, **rest):
     if x is None:
         x = np.random.default_rng(0).standard_normal((num_nodes, 6))
     edges = np.array(edges, np.int64).reshape(-1, 2)
+    if weights is not None:
+        edges = ListedEdges(edges, np.array(weights, float))
+        rest["schema"] = Schema(weight_column="weight")
     return build(GraphSource(num_nodes, [edges], [x], **rest), path, StoreOptions(dtype))
 
 
@@ -82,9 +86,11 @@ def topology(graph):
 
 
 def adjacency(structure):
-    ones = np.ones(len(structure.indices))
+    values = np.ones(len(structure.indices))
+    if structure.weights is not None:
+        values = structure.weights.values.astype(float)
     shape = (structure.num_nodes,) * 2
-    return sparse.csr_array((ones, structure.indices, structure.indptr), shape)
+    return sparse.csr_array((values, structure.indices, structure.indptr), shape)
 
 
 def edge_index(graph):

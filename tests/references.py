@@ -20,15 +20,19 @@ def cosines(z):
     return torch.cosine_similarity(z[:, None], z[None], dim=2)
 
 
-def dense_loss(z, neighbors, mask_rate, estimator="norm_jsd"):
-    """Equations 12 and 13. A node is its own positive, which adds only to the count."""
+def dense_loss(z, neighbors, mask_rate, estimator="norm_jsd", weights=None):
+    """Equations 12 and 13. A node is its own positive, which adds only to the count.
+
+    With a matrix of `weights`, each positive counts by its weight over the node's mean weight.
+    """
     score, epsilon = (
         ((cosines(z) + 1) / 2, 1e-6) if estimator == "norm_jsd" else ((z @ z.T).sigmoid(), 0)
     )
     total = 0 * z.sum()
     for u, kept, chance in every_mask(neighbors, mask_rate):
         negatives = [v for v in range(len(z)) if v != u and v not in kept]
-        loss = -(score[u, kept] + epsilon).log().sum() / (len(kept) + 1)
+        relative = 1 if weights is None else weights[u, kept] / weights[u, neighbors[u]].mean()
+        loss = -(relative * (score[u, kept] + epsilon).log()).sum() / (len(kept) + 1)
         if negatives:
             loss = loss - (1 - score[u, negatives] + epsilon).log().mean()
         total = total + chance * loss
@@ -46,7 +50,7 @@ def dense_info_nce(z, neighbors, mask_rate, temperature):
     return total / len(z)
 
 
-def every_draw(neighbors, config, batch_size, num_uniform):
+def every_draw(neighbors, config, batch_size, num_uniform, weights=None):
     """Every outcome of a batch's random draws, with its probability."""
     nodes, keep = range(len(neighbors)), 1 - config.mask_rate
     for anchors in itertools.combinations(nodes, batch_size):
@@ -62,5 +66,13 @@ def every_draw(neighbors, config, batch_size, num_uniform):
             for positives, uniform in itertools.product(itertools.product(*options), uniforms):
                 parts = (torch.tensor(p).long() for p in (anchors, kept, positives, uniform))
                 draw = Draw(*parts)
+                favour = math.prod(
+                    float(weights[u, v] / weights[u, neighbors[u]].mean())
+                    for u, v in zip(anchors * config.positives, positives, strict=True)
+                    if weights is not None and u != v
+                )
                 if chance:
-                    yield chance / outcomes / len(uniforms), draw._replace(kept=draw.kept.double())
+                    yield (
+                        favour * chance / outcomes / len(uniforms),
+                        draw._replace(kept=draw.kept.double()),
+                    )

@@ -62,7 +62,17 @@ def encoder_for_users(run: Run) -> Encoder:
         encoder.register_forward_pre_hook(partial(_require_spectrum, run), with_kwargs=True)
     elif offsets := run.schema.offsets:
         encoder.register_forward_pre_hook(SubtractOffsets(offsets), with_kwargs=True)
+    if encoder.uses_edges and run.schema.weight_column is not None:
+        encoder.register_forward_pre_hook(_require_weights, with_kwargs=True)
     return encoder
+
+
+def _require_weights(_: Encoder, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    if len(arguments) < 3 and "edge_weight" not in keywords:
+        raise SignaError(
+            "This encoder was trained on weighted edges: call it as "
+            "encoder(x, edge_index, edge_weight)."
+        )
 
 
 def _require_spectrum(

@@ -61,7 +61,10 @@ def test_the_spectrum_holds_the_leading_eigenvectors(tmp_path, monkeypatch, is_o
     np.testing.assert_allclose(np.load(out.values_file)[:4], values[:-5:-1], atol=1e-4)
     cosines = (normalize(np.load(out.file)[:, :4], axis=0) * vectors[:, :-5:-1]).sum(0)
     np.testing.assert_allclose(abs(cosines), 1, atol=1e-3)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["graph", "u-values.npy", "u.npy"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "graph",
+        *sorted(file.name for file in out),
+    ]
 
 
 @pytest.mark.parametrize("is_on_disk", [False, True])

@@ -46,8 +46,9 @@ def assert_unbiased(
     neighbors, z = neighbor_lists(graph), embeddings(graph.num_nodes)
     find_edges = partial(roomy_edges, graph) if padded else None
     sampler = PairSampler(topology(graph), config, torch.float64)
+    weights = torch.tensor(adjacency(graph.structure).toarray())
     expected, mass = 0, 0
-    for chance, draw in every_draw(neighbors, config, batch_size, num_uniform):
+    for chance, draw in every_draw(neighbors, config, batch_size, num_uniform, weights):
         rows, weighed = sampler.weigh(draw, graph.num_nodes, find_edges)
         pools = [None]
         if pool_size and len(rows) > pool_size:
@@ -56,7 +57,7 @@ def assert_unbiased(
             loss = estimate(z[rows], weighed.with_pool(pool)) / batch_size
             expected = expected + chance / len(pools) * loss
         mass += chance
-    reference = dense_loss(z, neighbors, config.mask_rate, estimator)
+    reference = dense_loss(z, neighbors, config.mask_rate, estimator, weights)
     assert mass == pytest.approx(1)
     # The store keeps `reach` in fp32, which sets the tolerance.
     torch.testing.assert_close(expected, reference, rtol=0, atol=2e-7)
@@ -89,6 +90,16 @@ def test_every_batch_shape_is_unbiased(tmp_path, positives, batch_size, num_unif
     graph = store(tmp_path / "g", 5, [(0, 1), (1, 2), (1, 3)])
     config = SamplerConfig(mask_rate=0.4, positives=positives)
     assert_unbiased(graph, config, batch_size, num_uniform, pool_size)
+
+
+@pytest.mark.parametrize(
+    ("positives", "batch_size", "num_uniform", "padded"),
+    [(1, 2, 0, False), (1, 1, 1, False), (2, 2, 0, False), (0, 3, 0, False), (1, 2, 0, True)],
+)
+def test_weighted_batches_are_unbiased(tmp_path, positives, batch_size, num_uniform, padded):
+    graph = store(tmp_path / "g", *GRAPHS["isolated"], weights=[1, 8, 0.25, 3])
+    config = SamplerConfig(mask_rate=0.4, positives=positives)
+    assert_unbiased(graph, config, batch_size, num_uniform, padded=padded)
 
 
 @pytest.mark.parametrize("pool_size", [None, 2])
