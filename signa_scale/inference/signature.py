@@ -69,7 +69,7 @@ def _placed(columns: list[Column]) -> list[dict[str, Any]]:
     """Each of the user's columns, with the first column of `x` that it fills."""
     placed, start = [], 0
     for column in columns:
-        described = column.model_dump(include={"name", "kind", "categories", "means", "separator"})
+        described = column.model_dump(exclude={"num_missing"})
         placed.append(described | {"start": start, "width": column.width})
         start += column.width
     return placed
