@@ -16,6 +16,7 @@ from signa_scale.importing import accepted
 from signa_scale.importing.classes import number_classes
 from signa_scale.importing.files import WORKBOOKS, format_of
 from signa_scale.importing.folders import folder_parts, role_of, unread_note
+from signa_scale.importing.leaks import without_leaks
 from signa_scale.importing.offsets import with_offsets
 from signa_scale.importing.options import LABEL_OPTIONS, TableOptions
 from signa_scale.importing.readers import arrays, graphsaint, ogb, ppi, tu
@@ -97,7 +98,7 @@ def _open_reader(
         )
     with scratch_folder(scratch):
         if graph is not None and (whole := _read_whole(graph, scratch)):
-            yield _with_classes(whole, options)
+            yield without_leaks(_with_classes(whole, options))
             return
         notes: list[str] = []
         if graph is not None:
@@ -109,13 +110,15 @@ def _open_reader(
             )
         parts = [piece for part in parts for piece in _unpacked(*part, options)]
         if not options.bipartite and (numbered := _as_numbered(parts)):
-            yield _with_classes(replace(arrays.read_arrays(**numbered), notes=notes), options)
+            source = replace(arrays.read_arrays(**numbered), notes=notes)
+            yield without_leaks(_with_classes(source, options))
             return
         # DuckDB and Arrow are imported only where tables are read.
-        from signa_scale.importing.tables.reader import TableReader
+        from signa_scale.importing.tables.database import Database
+        from signa_scale.importing.tables.reader import read_tables
 
-        with interruptible(), closing(TableReader(scratch, options)) as reader:
-            source = reader.read(_with_matrix_nodes(parts, options), like)
+        with interruptible(), closing(Database(scratch, options)) as database:
+            source = read_tables(database, _with_matrix_nodes(parts, options), like)
             source.notes.extend(notes)
             yield source
 

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Literal
 
 from signa_scale.errors import SignaError
@@ -25,10 +26,16 @@ TIME = re.compile(
 BRACKETED = re.compile(r"[\[{](.*)[\]}]", re.DOTALL)
 
 Sort = Literal["empty", "whole", "fraction", "time", "text"]
+NUMERIC = ("whole", "fraction")
 
 
 def is_number(cell: str) -> bool:
     return NUMBER.fullmatch(cell) is not None
+
+
+def counts_up(cells: Sequence[str]) -> bool:
+    """Whether each is a whole number, and one more than the last."""
+    return all(map(str.isdecimal, cells)) and all(int(b) == int(a) + 1 for a, b in pairwise(cells))
 
 
 def is_grouped(cell: str, mark: str) -> bool:

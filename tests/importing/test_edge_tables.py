@@ -83,7 +83,7 @@ def test_an_odd_id_far_below_the_sample_stays_distinct(read):
         ("My graph,/1,2/3,4", "Line 1 .* title"),
         ("Exported,today/source,target/1,2", "Line 2 .* looks like the header"),
         ("source,target/1,2/source,target/3,4", "also occurs as node ids"),
-        ("x,y,z/1,2,3", "candidates are x, y, z. Pass one of:\n  --source x --target y"),
+        ("x,y,z/1,2,3", "candidates are x, y, z.* Pass one of:\n  --source x --target y"),
         ("src,dst,from,to/1,2,3,4", "candidates are src, dst, from, to"),
         ("user_id,item_id/7,7", "--bipartite"),
         ("s,d/9007199254740993.0,1", r"below 2\^53"),
@@ -151,7 +151,7 @@ def test_integer_float_and_text_ids_join(read):
 
 
 def test_ids_whose_hashes_collide_are_joined_as_text(read, monkeypatch):
-    from signa_scale.importing.tables.table import Database
+    from signa_scale.importing.tables.database import Database
 
     real = Database.__init__
 

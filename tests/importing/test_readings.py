@@ -16,6 +16,7 @@ from signa_scale import SignaError
 from signa_scale.store.labels import SparseLabels
 
 RING = "s,d/" + "/".join(f"{n},{(n + 1) % 6}" for n in range(6))
+PATH, MATRIX = ["a-b", "b-c"], {"layout": "matrix"}
 STAR = ["0-1", "0-2", "0-3", "1-2"]
 
 
@@ -55,9 +56,7 @@ def labels_of(graph):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("a\tlikes\tb/b\tlikes\tc/c\tknows\ta", ["a-b", "a-c", "b-c"]),
         ("a b friend/b c foe/c a friend", ["a-b", "a-c", "b-c"]),
-        ("2020-01-01,a,b/2020-01-02,b,c", ["a-b", "b-c"]),
         ("0 1 0.5/1 2 1.5/2 0 2", ["0-1", "0-2", "1-2"]),
         ("0 1 3/0 2 1/0 3 2/1 2 2", STAR),
         ("0 1 1/0 2 1/0 3 1/1 2 1", STAR),
@@ -65,18 +64,12 @@ def labels_of(graph):
         ("0 1 {}/0 2 {'a': 1, 'b': 2}/0 3 {}/1 2 {'a': 'x y'}", STAR),
         ("0,1,{'a': 1, 'b': 2}/0,2,{}/0,3,{}/1,2,{}", STAR),
         ("sep=;/s;d/0;1/0;2/0;3/1;2", STAR),
-        ("0 1 1 1/1 0 1 0/1 1 0 0/1 0 0 0", STAR),
-        ("0,0.5,2,1/0.5,0,3,0/2,3,0,0/1,0,0,0", STAR),
-        (",a,b,c/a,0,1,0/b,0,0,2/c,0,0,0", ["a-b", "b-c"]),
-        ("ann,bo,cy/0,1,0/1,0,1/0,1,0", ["ann-bo", "bo-cy"]),
         ("from_time,to_time,u,v/09:00,10:00,a,b/11:00,12:00,b,c", ["a-b", "b-c"]),
-        ("id,start,end,node_a,node_b/1,1990,1995,a,b/2,1991,1999,b,c", ["a-b", "b-c"]),
         (",0,1/0,7,8/1,8,9/2,9,7", ["7-8", "7-9", "8-9"]),
-        ("0 2 0 0 0/0 0 3 0 0/0 0 0 0 0/0 0 0 0 0/0 0 4 0 0", ["0-1", "1-2", "2-4"]),
         ("start,end,weight/1,2,5/2,3,7", ["1-2", "2-3"]),
         ("Ann Lee\tBo Lee/Bo Lee\tCy Day", ["Ann Lee-Bo Lee", "Bo Lee-Cy Day"]),
         ('s,d,note/a,b,"two/lines"/b,c,5" nail', ["a-b", "b-c"]),
-        ("s\td\tnote/a\tb/b\tc\tnew", ["a-b", "b-c"]),
+        ('s,d,"two/lines"/a,b,x/b,c,y', ["a-b", "b-c"]),
         ("s,d/e\u0301,b/\u00e9,c", ["b-é", "c-é"]),
         ("s\td\na\tb".encode("utf-16"), ["a-b"]),
     ],
@@ -88,6 +81,18 @@ def test_edges_with_one_reading(read, text, expected):
 @pytest.mark.parametrize(
     ("text", "answer", "expected"),
     [
+        (
+            "a\tlikes\tb/b\tlikes\tc/c\tknows\ta",
+            {"source": "1", "target": "3"},
+            ["a-b", "a-c", "b-c"],
+        ),
+        ("2020-01-01,a,b/2020-01-02,b,c", {"source": "2", "target": "3"}, ["a-b", "b-c"]),
+        ("id,start,end,u,v/1,1990,1995,a,b/2,1991,1999,b,c", {"source": "u", "target": "v"}, PATH),
+        ("0 1 1 1/1 0 1 0/1 1 0 0/1 0 0 0", MATRIX, STAR),
+        ("0,0.5,2,1/0.5,0,3,0/2,3,0,0/1,0,0,0", MATRIX, STAR),
+        (",a,b,c/a,0,1,0/b,0,0,2/c,0,0,0", MATRIX, ["a-b", "b-c"]),
+        ("ann,bo,cy/0,1,0/1,0,1/0,1,0", MATRIX, ["ann-bo", "bo-cy"]),
+        ("0 2 0 0 0/0 0 3 0 0/0 0 0 0 0/0 0 0 0 0/0 0 4 0 0", MATRIX, ["0-1", "1-2", "2-4"]),
         ("0,0,1/1,0,2/2,0,3/3,1,2", {"source": "2", "target": "3"}, STAR),
         ("0 0 1/0 1 2/0 0 3/1 0 2/3 1 0", {"source": "1", "target": "3"}, STAR),
         ("1 likes 2/2 likes 3/3 knows 1", {"source": "1", "target": "3"}, ["1-2", "1-3", "2-3"]),
@@ -356,8 +361,8 @@ def test_a_few_of_many_classes_are_stored_by_number_and_read_as_rows(read):
 def test_the_table_is_read_as_often_for_many_columns_of_flags_as_for_few(read, monkeypatch):
     from signa_scale.importing.tables.database import Database
 
-    real, queries = Database._stoppable, []
-    monkeypatch.setattr(Database, "_stoppable", lambda *call: queries.append(1) or real(*call))
+    real, queries = Database._run, []
+    monkeypatch.setattr(Database, "_run", lambda *call: queries.append(1) or real(*call))
     counts = []
     for width in (3, 60):
         flags = pd.DataFrame(np.eye(6, width, dtype=bool)).add_prefix("f").rename_axis("id")

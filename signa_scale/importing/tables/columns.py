@@ -1,14 +1,15 @@
-"""What kind of feature a column holds, or why it holds none."""
+"""Which columns are features, of what kind, and why the others are not."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 from signa_scale.errors import SignaError
 from signa_scale.importing.options import flag
 from signa_scale.importing.tables import names
-from signa_scale.importing.tables.table import FLOATS, INTEGERS, MAX_COUNTED, Table, not_a_number
+from signa_scale.importing.tables.keys import NUMBER_TYPES, Key
+from signa_scale.importing.tables.roles import Place, Roles
+from signa_scale.importing.tables.table import MAX_COUNTED
 from signa_scale.importing.values import (
     BRACKETED,
     FEW,
@@ -26,104 +27,112 @@ from signa_scale.store.schema import Column
 
 MAX_CATEGORIES = 10_000
 MAX_FEATURES = 262_144
-VECTOR_SEPARATORS = r"[\s,;|]+"
+VECTOR_MARKS = " \t\n,;|[]()"
 # A number with something round it or in it: $5, 12%, (3), 1,234.5, 5 kg.
 DRESSED_NUMBER = re.compile(
     r"[-+−(']?[$€£¥]?\s?[-+−]?\d[\d.,'’\s]*(\s?[%$€£)-]|\s(k?g|[ckm]?m|m?[sl]|min|h|[kMG]B))?"  # noqa: RUF001
 )
 
 
-class Dropped(NamedTuple):
-    reason: str
+def choose_columns(keys: Sequence[Key], roles: Roles) -> dict[Place, Column]:
+    """The feature columns. Why another is none is added to `roles.uses`."""
+    chosen: dict[Place, Column] = {}
+    taken = set()
+    for key in keys:
+        places = [place for place in roles.places if place.key == key and place not in roles.uses]
+        found = {p: _by_sample(p, p in roles.named, p in roles.categorical) for p in places}
+        # What is left are categories, which one pass over the table counts for all columns.
+        left = [place.column for place in places if found[place] is None]
+        counts = dict(zip(left, key.table.count_values(left), strict=True))
+        for place in places:
+            column = found[place] or _categories(place, counts[place.column], place in roles.named)
+            if isinstance(column, str):
+                roles.uses[place] = f"dropped: {column}"
+                continue
+            # The two sides of a bipartite graph may both have a `price`, and mean different things.
+            name = f"{key.name}.{column.name}" if column.name in taken else column.name
+            chosen[place] = column.model_copy(update={"name": name})
+            taken.add(name)
+    return chosen
 
 
-def vector_sql(table: Table, column: int) -> str:
-    if table.types[column] != "VARCHAR":
-        return f"c{column}::DOUBLE[]"
-    inside = f"nullif(trim({table.text(column)}, '[]() '), '')"
-    parts = f"regexp_split_to_array({inside}, '{VECTOR_SEPARATORS}')"
-    return f"CASE WHEN NOT list_contains({list(MISSING)}, {inside}) THEN {parts}::DOUBLE[] END"
+def match_columns(keys: Sequence[Key], columns: Sequence[Column]) -> dict[Place, Column]:
+    """Where each of an earlier graph's columns is in the new tables."""
+    matched: dict[Place, Column] = {}
+    for column in columns:
+        numbers = {key: key.table.find(column.name.removeprefix(f"{key.name}.")) for key in keys}
+        places = [Place(key, n) for key, n in numbers.items() if n is not None and n != key.column]
+        if not (places := [place for place in places if place not in matched]):
+            raise SignaError(
+                f"The model was trained with the column {column.name}, and the new tables lack it. "
+                "Add it; its cells may be empty."
+            )
+        matched[places[0]] = column
+    return matched
 
 
-def classify(
-    table: Table, columns: Collection[int], chosen: Collection[int], categorical: Collection[int]
-) -> dict[int, Column | Dropped]:
-    """`chosen` columns were named by the user, and are not dropped for looking like ids."""
-    found = {n: _by_sample(table, n, n in chosen, n in categorical) for n in columns}
-    # What is left are categories, which one pass over the table counts for all columns.
-    left = [n for n in columns if found[n] is None]
-    counts = dict(zip(left, table.count_values(left), strict=True))
-    return {n: found[n] or _categories(table, n, counts[n], n in chosen) for n in columns}
+def _by_sample(place: Place, is_chosen: bool, is_categorical: bool) -> Column | str | None:
+    """The column, or why it is dropped, or None for categories.
 
-
-def _by_sample(
-    table: Table, column: int, is_chosen: bool, is_categorical: bool
-) -> Column | Dropped | None:
-    name, kind = table.columns[column], table.types[column]
-    is_list, may_be_numbers = kind.endswith("]"), is_chosen or not names.is_id_like(name)
-    number = Column(name=name, kind="number", means=[0])
-    if INTEGERS.fullmatch(kind) or FLOATS.fullmatch(kind):
-        return number if may_be_numbers and not is_categorical else None
-    if not (is_list or is_categorical or kind.startswith(("VARCHAR", "BOOLEAN", "ENUM"))):
-        return Dropped(f"of type {kind.split('(')[0].lower()}")
-    if not (sample := table.sample(column)):
-        return Dropped("empty")
-    if sort_of(sample) == "time" or _holds_serial_dates(name, sample):
-        if not is_chosen:
-            return Dropped("a date")
-        may_be_numbers = sort_of(sample) != "time"
-    if may_be_numbers and not is_categorical:
-        if _is_numeric(table, column, sample):
-            return number
+    A column that the user has chosen is not dropped for looking like ids or dates.
+    """
+    name, sample, kind = place.name, place.sample, place.table.types[place.column]
+    is_list, is_typed_number = kind.endswith("]"), NUMBER_TYPES.fullmatch(kind)
+    is_text = kind.startswith(("VARCHAR", "BOOLEAN", "ENUM"))
+    if not (is_list or is_typed_number or is_text or is_categorical):
+        return f"of type {kind.split('(')[0].lower()}"
+    if not sample:
+        return "empty"
+    # A spreadsheet may save dates as days since 1900.
+    are_days = is_text and all(re.fullmatch(r"[1-5]\d{4}([.,]\d+)?", value) for value in sample)
+    is_time = sort_of(sample) == "time"
+    if not is_chosen and (is_time or (are_days and names.EVENTS & set(names.words(name)))):
+        return "a date"
+    if (is_chosen or not names.is_id_like(name)) and not (is_categorical or is_time):
+        if is_typed_number or _are_numbers(sample):
+            is_count = not is_chosen and _numbers_the_rows(place)
+            return "id-like" if is_count else Column(name=name, kind="number", means=[0])
         if width := _vector_width(sample, is_list):
-            if width > MAX_FEATURES:
-                raise too_wide(f"Column {name} of {table.name}", width)
+            check_width(f"The {place}", width)
             return Column(name=name, kind="vector", means=[0] * width)
-    if mark := members_mark(sample, is_list, is_chosen):
-        return Column(name=name, kind="members", separator=mark)
-    return None
+    mark = _members_mark(sample, is_list, is_chosen)
+    return Column(name=name, kind="members", separator=mark) if mark else None
 
 
-def _holds_serial_dates(name: str, sample: list[str]) -> bool:
-    """A spreadsheet may save dates as days since 1900."""
-    is_named = bool(names.EVENTS & set(names.words(name)))
-    return is_named and all(re.fullmatch(r"[1-5]\d{4}([.,]\d+)?", value) for value in sample)
-
-
-def _is_numeric(table: Table, column: int, sample: list[str]) -> bool:
+def _are_numbers(sample: list[str]) -> bool:
     """Mostly numbers means numbers: a stray word is a fault, not a reason to make categories."""
-    if any(re.fullmatch(r"0\d+", value) for value in sample):
+    odd = [v for v in sample if not (is_number(v) or any(is_grouped(v, m) for m in ",. '"))]
+    words = [value for value in odd if not DRESSED_NUMBER.fullmatch(value)]
+    has_lists = any(re.search(r"\.\d+[\s,]+-?\d|\d\s+\d|\d,\d+,", value) for value in odd)
+    has_codes = any(re.fullmatch(r"0\d+", value) for value in sample)
+    return not (has_lists or has_codes) and 2 * len(words) < len(sample)
+
+
+def _numbers_the_rows(place: Place) -> bool:
+    """Whether the column holds each of a run of integers once."""
+    values = set(map(canonical, sample := place.sample))
+    if not FEW < len(values) == len(sample) or not all(v.lstrip("-").isdecimal() for v in values):
         return False
-    wrong_mark = "." if table.dialect and table.dialect.decimal == "," else ","
-    faults = [value for value in sample if not is_number(value) or wrong_mark in value]
-    if mark := table.options.thousands:
-        faults = [value for value in faults if not is_grouped(value, mark)]
-    odd = [value for value in faults if not any(is_grouped(value, m) for m in ",. '")]
-    words = [value for value in odd if not is_number(value) and not DRESSED_NUMBER.fullmatch(value)]
-    lists = [value for value in odd if re.search(r"\.\d+[\s,]+-?\d|\d\s+\d|\d,\d+,", value)]
-    if lists or 2 * len(words) >= len(sample):
-        return False
-    if faults:
-        found = table.first_where(f"{table.text(column)} = ?", "1", faults[0])
-        where = found[0] if found else table.name
-        raise SignaError(not_a_number(where, table.spelled(column), faults[0]))
-    return True
+    numbers = f"SELECT TRY_CAST(c{place.column} AS BIGINT) AS n FROM {place.table.view}"
+    is_run = "count(n) = count(DISTINCT n) AND count(n) = max(n)::HUGEINT - min(n) + 1"
+    is_near = max(map(int, values)) - min(map(int, values)) < place.table.num_rows
+    return is_near and bool(place.table.rows(f"SELECT {is_run} FROM ({numbers})")[0][0])
 
 
 def _vector_width(sample: list[str], is_list: bool) -> int:
     """0 unless the cells are vectors. Whole numbers in lists of any length name features."""
-    vectors = [re.split(VECTOR_SEPARATORS, value.strip("[]() ")) for value in sample]
+    vectors = [re.findall(f"[^{re.escape(VECTOR_MARKS)}]+", value) for value in sample]
     if not all(is_number(entry) or entry in MISSING for entry in vectors[0] + vectors[-1]):
         return 0
     width, count = Counter(map(len, vectors)).most_common(1)[0]
-    if 3 * count < 2 * len(vectors) or width == 1 < max(map(len, vectors)):
-        are_numbers = all(entry.isdecimal() or not entry for v in vectors for entry in v)
-        if are_numbers and 2 * sum(len(set(v)) == len(v) for v in vectors) > len(vectors):
+    if 3 * count < 2 * len(vectors) or width < min(2, max(map(len, vectors))):
+        are_whole = all(entry.isdecimal() for vector in vectors for entry in vector)
+        if are_whole and 2 * sum(len(set(v)) == len(v) for v in vectors) > len(vectors):
             return 0
     return width if width > 1 or is_list else 0
 
 
-def members_mark(sample: list[str], is_list: bool = False, is_chosen: bool = False) -> str | None:
+def _members_mark(sample: list[str], is_list: bool, is_chosen: bool) -> str | None:
     """What stands between the members, if the cells are sets from a vocabulary that repeats."""
     if any(value.startswith("{") and ":" in value for value in sample):
         return None
@@ -136,30 +145,27 @@ def members_mark(sample: list[str], is_list: bool = False, is_chosen: bool = Fal
     return None if is_text and sort_of(pieces) != "whole" and not is_chosen else mark
 
 
-def _categories(
-    table: Table, column: int, counts: Mapping[str, int], is_chosen: bool
-) -> Column | Dropped:
-    name, sizes = table.columns[column], Counter[str]()
+def _categories(place: Place, counts: Mapping[str, int], is_chosen: bool) -> Column | str:
+    sizes = Counter[str]()
     for value, count in counts.items():
         sizes[canonical(value)] += count
-    categories = sorted(sizes.keys() - set(MISSING))
-    if not categories:
-        return Dropped("empty")
-    total = sum(sizes[category] for category in categories)
+    if not (categories := sorted(sizes.keys() - set(MISSING))):
+        return "empty"
     is_too_many = len(categories) > MAX_CATEGORIES
-    is_names = hardly_repeats(len(categories), total) or (is_too_many and names.is_id_like(name))
-    if is_names and not is_chosen:
+    is_names = hardly_repeats(len(categories), sum(sizes[category] for category in categories))
+    if not is_chosen and (is_names or (is_too_many and names.is_id_like(place.name))):
         has_spaces = 2 * sum(" " in category for category in categories) > len(categories)
-        return Dropped("free text" if has_spaces else "id-like")
+        return "free text" if has_spaces else "id-like"
     if is_too_many:
         at_least = "at least " if len(counts) > MAX_COUNTED else ""
         raise SignaError(
-            f"Column {name} of {table.name} has {at_least}{len(categories):,} categories; the "
-            f"limit is {MAX_CATEGORIES:,}. Group them, or pass {flag('exclude', name)}."
+            f"The {place} has {at_least}{len(categories):,} categories; the limit is "
+            f"{MAX_CATEGORIES:,}. Group them, or pass {flag('exclude', place.name)}."
         )
-    check_spellings(sizes, f"column {name} of {table.name}", table.options)
-    return Column(name=name, kind="category", categories=categories)
+    check_spellings(sizes, str(place), place.table.options)
+    return Column(name=place.name, kind="category", categories=categories)
 
 
-def too_wide(subject: str, width: int) -> SignaError:
-    return SignaError(f"{subject} gives {width:,} features; the limit is {MAX_FEATURES:,}.")
+def check_width(subject: str, width: int) -> None:
+    if width > MAX_FEATURES:
+        raise SignaError(f"{subject} gives {width:,} features; the limit is {MAX_FEATURES:,}.")

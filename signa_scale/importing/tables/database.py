@@ -3,13 +3,17 @@
 import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from signa_scale.disk.chunks import CHUNK_VALUES
+from signa_scale.errors import SignaError
 from signa_scale.importing.options import TableOptions
+from signa_scale.importing.tables.text import PlainCopy
 from signa_scale.runtime.interrupts import raise_if_interrupted
 
 MEMORY_MB = 1000
@@ -20,6 +24,9 @@ class Database:
 
     def __init__(self, scratch: Path, options: TableOptions) -> None:
         self.options, self._widest = options, 0
+        self.scratch, self._counter = scratch, itertools.count()
+        self._reader: Any = None
+        self.copies: list[PlainCopy] = []
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "memory_limit": f"{MEMORY_MB}MB",
@@ -36,7 +43,6 @@ class Database:
             # The edges must stream past the node numbers, whatever the planner guesses of sizes.
             "SET disabled_optimizers = 'join_order,build_side_probe_side'"
         )
-        self.scratch, self._counter = scratch, itertools.count()
 
     def make_room_for(self, num_columns: int) -> None:
         """DuckDB keeps buffers for every column that a query reads, and cannot spill them."""
@@ -52,21 +58,36 @@ class Database:
         return f"t{next(self._counter)}"
 
     def rows(self, query: str, *parameters: Any) -> list[Any]:
-        return list(self._stoppable(lambda: self.connection.execute(query, parameters).fetchall()))
+        return list(self._run(lambda: self.connection.execute(query, parameters).fetchall()))
 
-    def batches(self, query: str, width: int = 8) -> Iterator[Any]:
-        """Arrow batches of the result. No other query may run until the last has been read."""
-        size = max(1, CHUNK_VALUES // width)
-        with self._stoppable(lambda: self.connection.sql(query).to_arrow_reader(size)) as reader:
-            for batch in reader:
+    def batches(self, query: str, size: int = CHUNK_VALUES // 8) -> Iterator[Any]:
+        """Arrow batches of the result. Any other query ends them."""
+        self._reader = self._run(lambda: self.connection.sql(query).to_arrow_reader(size))
+        with self.reading():
+            for batch in self._reader:
                 raise_if_interrupted()
                 yield batch
         raise_if_interrupted()
 
-    def _stoppable(self, query: Callable[[], Any]) -> Any:
+    @contextmanager
+    def reading(self, name: str = "the tables") -> Iterator[None]:
+        """Turn DuckDB's and Arrow's complaints into errors for the user."""
+        try:
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise
+            for copy in self.copies:
+                if f"/{copy.path.name}" in str(error):
+                    raise SignaError(copy.explain(str(error))) from error
+            raise SignaError(f"Cannot read {name}: {str(error).splitlines()[0]}") from error
+
+    def _run(self, query: Callable[[], Any]) -> Any:
         """Run `query` on another thread. On this one, DuckDB may miss Ctrl-C until it ends."""
         raise_if_interrupted()
-        with ThreadPoolExecutor(1) as pool:
+        if self._reader is not None:
+            self._reader.close()
+        with self.reading(), ThreadPoolExecutor(1) as pool:
             running = pool.submit(query)
             try:
                 return running.result()

@@ -1,176 +1,154 @@
-"""Choosing the feature columns of all the node tables, and joining them into one matrix."""
+"""The feature columns of all the node tables, put in node order and joined into one matrix."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
-from signa_scale.disk.chunks import CHUNK_VALUES, Array, row_chunks
+from signa_scale.disk.chunks import Array, row_chunks
+from signa_scale.disk.npy import ArrayWriter
+from signa_scale.disk.space import require_space
 from signa_scale.errors import SignaError
-from signa_scale.importing.source import LabelSets
-from signa_scale.importing.tables.columns import MAX_FEATURES, Dropped, classify, too_wide
+from signa_scale.importing.options import flag
+from signa_scale.importing.tables.columns import VECTOR_MARKS, check_width
+from signa_scale.importing.tables.entries import Entries
 from signa_scale.importing.tables.keys import Key
-from signa_scale.importing.tables.leaks import gives_away, numbers_the_rows, signatures
-from signa_scale.importing.tables.long import LongFeatures
 from signa_scale.importing.tables.numbering import Numbering
-from signa_scale.importing.tables.roles import Place, Roles
-from signa_scale.importing.tables.table import row_cost
-from signa_scale.importing.tables.wide import WideFeatures
-from signa_scale.store.schema import Column, Schema
+from signa_scale.importing.tables.numbers import as_numbers
+from signa_scale.importing.tables.roles import Place
+from signa_scale.importing.tables.table import Table
+from signa_scale.importing.values import MISSING, canonical
+from signa_scale.store.schema import Column
 
-USES = {"number": "numbers", "vector": "vectors", "category": "categories", "members": "sets"}
-MAX_SCREENED_NODES = 20_000
-
-
-def choose_columns(
-    keys: Sequence[Key], roles: Roles
-) -> tuple[dict[Place, Column], dict[Place, str]]:
-    """The feature columns, and what became of every column."""
-    chosen, uses, taken = {}, roles.reserved(), set()
-    for key in keys:
-        table, places = key.table, [p for p in roles.places if p.table is key.table]
-        for place in set(places) - uses.keys() - roles.named:
-            if place in roles.excluded or roles.only_named:
-                uses[place] = "dropped: not chosen"
-            elif table.role == "labels":
-                uses[place] = "dropped: in the label file"
-        named, categorical = (
-            {place.column for place in group if place.table is table}
-            for group in (roles.named, roles.categorical)
-        )
-        left = [place.column for place in places if place not in uses]
-        for column, outcome in classify(table, left, named, categorical).items():
-            place = Place(table, column)
-            if isinstance(outcome, Dropped):
-                uses[place] = f"dropped: {outcome.reason}"
-                continue
-            # The two sides of a bipartite graph may both have a `price`, and mean different things.
-            if outcome.name in taken:
-                outcome = outcome.model_copy(update={"name": f"{key.name}.{outcome.name}"})
-            taken.add(outcome.name)
-            chosen[place], uses[place] = outcome, f"features: {USES[outcome.kind]}"
-    return chosen, uses
-
-
-def match_columns(keys: Sequence[Key], like: Schema) -> dict[Place, Column]:
-    """Where each of an earlier graph's columns is in the new tables."""
-    matched: dict[Place, Column] = {}
-    for column in like.columns:
-        if column.kind == "ids":
-            continue
-        places = [
-            Place(key.table, n)
-            for key in keys
-            if (n := key.table.find(column.name.removeprefix(f"{key.name}."))) is not None
-            and n != key.column
-        ]
-        place = next((place for place in places if place not in matched), None)
-        if place is None:
-            raise SignaError(
-                f"The model was trained with the column {column.name}, and the new tables lack it. "
-                "Add it; its cells may be empty."
-            )
-        matched[place] = column
-    return matched
-
-
-def _read_long(
-    keys: Sequence[Key], numbering: Numbering, like: Schema | None
-) -> list[LongFeatures]:
-    known = [column for column in like.columns if column.kind == "ids"] if like else []
-    if like and len(known) != len(keys):
-        raise SignaError(
-            f"The model was trained with {len(known)} file(s) of feature ids, "
-            f"and the new graph has {len(keys)}."
-        )
-    columns = known or [Column(name=f"feature ids {n + 1}", kind="ids") for n in range(len(keys))]
-    return [LongFeatures(key, numbering, c) for key, c in zip(keys, columns, strict=True)]
+UNSEEN = -1
 
 
 class FeatureMatrix:
-    """Columns stand in the order of `chosen`, followed by any feature ids."""
+    """Columns stand in the order of `chosen`. `trains` marks the nodes that means are taken from.
+
+    Means stay as they are if it is None.
+    """
 
     def __init__(
         self,
-        chosen: dict[Place, Column],
-        long_keys: Sequence[Key],
-        nodes_of: dict[Key, Array],
+        chosen: Mapping[Place, Column],
+        nodes_of: Mapping[Key, Array],
         numbering: Numbering,
         trains: Array | None,
-        like: Schema | None,
     ) -> None:
+        check_width("The set of columns", sum(column.width for column in chosen.values()))
         self._num_nodes = numbering.num_nodes
-        if (width := sum(column.width for column in chosen.values())) > MAX_FEATURES:
-            raise too_wide("The set of columns", width)
         # For each column, the part that read it and its place among that part's columns.
-        found: dict[Place, tuple[WideFeatures | LongFeatures, int]] = {}
+        found: dict[Place, tuple[Slots | Entries, int]] = {
+            place: (Entries(place.key, place.column, column, numbering), 0)
+            for place, column in chosen.items()
+            if column.kind in ("members", "ids")
+        }
         for key, nodes in nodes_of.items():
-            own = {place: column for place, column in chosen.items() if place.table is key.table}
-            for place in [place for place in own if own[place].kind == "members"]:
-                found[place] = LongFeatures(key, numbering, own.pop(place), place.column), 0
-            if own:
-                columns = {place.column: column for place, column in own.items()}
-                wide = WideFeatures(key.table, columns, nodes, self._num_nodes)
-                wide.measure(trains, keep_means=like is not None)
-                found |= {place: (wide, n) for n, place in enumerate(own)}
-        self._chosen = {place: found[place] for place in chosen}
-        self.long = _read_long(long_keys, numbering, like)
-
-    def screen(
-        self, labels: Array | LabelSets | None, spared: Collection[Place]
-    ) -> dict[Place, str]:
-        """Drop the columns that number the rows or give the label away, and say which they are."""
-        if isinstance(labels, LabelSets):
-            labels = np.where(labels.known, signatures(labels.members), -1)
-        nodes = np.arange(self._num_nodes) if labels is None else np.flatnonzero(labels >= 0)
-        num_slots = sum(max(len(column.means), 1) for column in self.columns)
-        count = min(len(nodes), MAX_SCREENED_NODES, 4 * CHUNK_VALUES // max(num_slots, 1))
-        some = np.sort(np.random.default_rng(0).choice(nodes, count, replace=False))
-        values_in = {part: part.values_of(some) for part in dict(self._chosen.values())}
-        dropped = {}
-        for place, (part, n) in self._chosen.items():
-            if place in spared:
-                continue
-            values = values_in[part][n]
-            known = values[~np.isnan(values)]
-            may_count = part.columns[n].kind == "number" and (known % 1 == 0).all()
-            may_count = may_count and len(np.unique(known)) == len(known)
-            if (
-                may_count
-                and isinstance(part, WideFeatures)
-                and numbers_the_rows(part.whole_column(n))
-            ):
-                dropped[place] = "dropped: id-like"
-            elif labels is not None and gives_away(values, labels[some]):
-                dropped[place] = "dropped: gives the label away (--include keeps it)"
-        self._chosen = {place: at for place, at in self._chosen.items() if place not in dropped}
-        return dropped
-
-    @property
-    def _sources(self) -> list[tuple[WideFeatures | LongFeatures, int]]:
-        return [*self._chosen.values(), *((part, 0) for part in self.long)]
-
-    @property
-    def columns(self) -> list[Column]:
-        return [part.columns[n] for part, n in self._sources]
-
-    @property
-    def width(self) -> int:
-        return sum(column.width for column in self.columns)
-
-    @property
-    def num_unseen(self) -> int:
-        return sum(part.num_unseen for part in dict(self._sources))
+            if own := [place for place in chosen if place.key == key and place not in found]:
+                columns = {place.column: chosen[place] for place in own}
+                slots = Slots(key.table, columns, nodes, self._num_nodes)
+                slots.measure(trains)
+                found |= {place: (slots, n) for n, place in enumerate(own)}
+        self._sources = [found[place] for place in chosen]
+        self.columns = [part.columns[n] for part, n in self._sources]
+        self.width = sum(column.width for column in self.columns)
+        self.num_unseen = sum(part.num_unseen for part in dict(self._sources))
 
     def chunks(self) -> Iterator[Any]:
-        sources, width = self._sources, self.width
         dense_width = sum(len(column.means) for column in self.columns)
-        cost = row_cost(min(width, dense_width + len(sources) + 256), len(sources) // 4)
-        for rows in row_chunks(self._num_nodes, cost):
-            by_part = {part: list(part.blocks(rows)) for part in dict(sources)}
-            blocks = [by_part[part][n] for part, n in sources]
-            if dense_width == width:
+        # Each column costs a call a chunk, so many columns get more rows than their share.
+        cost = min(self.width, dense_width + len(self.columns) + 256)
+        for rows in row_chunks(self._num_nodes, cost // (len(self.columns) // 1024 + 1)):
+            by_part = {part: part.blocks(rows) for part in dict(self._sources)}
+            blocks = [by_part[part][n] for part, n in self._sources]
+            if dense_width == self.width:
                 yield np.concatenate(blocks, axis=1)
             else:
                 yield sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+
+
+class Slots:
+    """A scratch file with a row for each node, and a slot for each number or category's code."""
+
+    def __init__(self, table: Table, columns: dict[int, Column], nodes: Array, num_nodes: int):
+        self._table, self.columns, self.num_unseen = table, list(columns.values()), 0
+        ends = np.cumsum([max(len(column.means), 1) for column in self.columns]).tolist()
+        self._spans = list(map(slice, [0, *ends], ends))
+        path, width = table.database.scratch / f"{table.view}.npy", ends[-1]
+        # Numbers keep their precision until it is known which of them need an offset.
+        is_single = (table.types[n].startswith("FLOAT") for n, c in columns.items() if c.means)
+        dtype = np.dtype(np.float32 if all(is_single) else np.float64)
+        require_space(path, dtype.itemsize * num_nodes * width, f"Reading {table.name}")
+        with ArrayWriter(path, dtype, (width,)) as writer:
+            for rows in row_chunks(num_nodes, width):
+                writer.append(np.full((rows.stop - rows.start, width), np.nan, dtype))
+        self._slots, done = np.lib.format.open_memmap(path, "r+"), 0
+        cells = [self._sql(n, column) for n, column in columns.items()]
+        for batch in table.batches(cells, width):
+            parts = [self._read(n, columns[n], batch[i], done) for i, n in enumerate(columns)]
+            targets = nodes[done : done + len(batch)]
+            self._slots[targets[targets >= 0]] = np.vstack(parts).T[targets >= 0]
+            done += len(batch)
+
+    def _sql(self, n: int, column: Column) -> str:
+        if column.kind == "vector":
+            items, is_text = self._table.items(n, VECTOR_MARKS), self._table.types[n] == "VARCHAR"
+            return f"if(c{n} IN {list(MISSING)}, NULL, {items})" if is_text else items
+        return self._table.text(n) if column.kind == "category" else f"c{n}"
+
+    def _read(self, n: int, column: Column, cells: Any, done: int) -> Array:
+        """The slots of one column in a batch, with a row for each slot. NaN is missing."""
+        if column.kind == "number":
+            return as_numbers(self._table, n, cells)
+        if column.kind == "category":
+            encoded = cells.dictionary_encode()
+            texts = pa.array(map(canonical, encoded.dictionary.to_pylist()), pa.string())
+            known = pc.index_in(texts, pa.array(column.categories, pa.string())).fill_null(UNSEEN)
+            is_missing = pc.is_in(texts, pa.array(MISSING)).to_numpy(zero_copy_only=False)
+            codes: Array = np.where(is_missing, np.nan, known)[encoded.indices.to_numpy()]
+            self.num_unseen += int((codes == UNSEEN).sum())
+            return codes
+        lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+        for row in np.flatnonzero((lengths != 0) & (lengths != column.width))[:1]:
+            raise SignaError(
+                f"{self._table.locate(done + int(row))} has {lengths[row]} numbers in "
+                f"{column.name}, where {column.width} are expected. Give every vector one length, "
+                f"or pass {flag('categorical', column.name)} if the numbers name features, or "
+                f"{flag('exclude', column.name)}."
+            )
+        vectors = np.full((len(cells), column.width), np.nan)
+        vectors[lengths > 0] = as_numbers(self._table, n, cells.flatten()).reshape(-1, column.width)
+        return vectors.T
+
+    def measure(self, trains: Array | None) -> None:
+        """Count missing values, and take the means that replace them from the training nodes."""
+        missing, count, total = np.zeros((3, self._slots.shape[1]))
+        for rows in row_chunks(*self._slots.shape):
+            values = np.asarray(self._slots[rows])
+            missing += np.isnan(values).sum(0)
+            values = values[:0] if trains is None else values[trains[rows]]
+            count += (~np.isnan(values)).sum(0)
+            total += np.nansum(values, 0, np.float64)
+        for n, (column, span) in enumerate(zip(self.columns, self._spans, strict=True)):
+            changes: dict[str, Any] = {"num_missing": int(missing[span].sum())}
+            if column.means and trains is not None:
+                changes["means"] = (total[span] / count[span].clip(1)).tolist()
+            self.columns[n] = column.model_copy(update=changes)
+
+    def blocks(self, rows: slice) -> list[Any]:
+        """Each column's features for some nodes."""
+        values, blocks = np.asarray(self._slots[rows]), []
+        for column, span in zip(self.columns, self._spans, strict=True):
+            block: Any = values[:, span]
+            if column.kind == "category":
+                (known,) = np.nonzero(block[:, 0] >= 0)
+                entries = np.ones(len(known), np.float32), (known, block[known, 0].astype(int))
+                block = sparse.csr_array(entries, shape=(len(block), column.width))
+            elif column.num_missing:
+                block = np.where(np.isnan(block), np.array(column.means), block)
+            blocks.append(block)
+        return blocks

@@ -3,9 +3,9 @@
 Their row labels may be ids, or may point at the rows of the node table that they came with.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,13 @@ from signa_scale.importing.tables import names
 from signa_scale.importing.tables.keys import Key
 
 MAX_DENSE_CLASSES = 64
+
+
+class Anchor(NamedTuple):
+    """A table with ids, whose rows another part may follow, and what it was opened from."""
+
+    key: Key
+    source: Any
 
 
 def is_indexed(role: str, source: Any, id_names: Collection[str]) -> bool:
@@ -57,14 +64,6 @@ def _may_begin_with_ids(frame: Any, role: str) -> bool:
     return bool(2 * column.nunique() > len(column))
 
 
-def is_beside(source: Any, table: Any) -> bool:
-    """Whether `source` is an array that may have been cut from the rows of the frame `table`."""
-    is_in_memory = arrays.is_array(source) and not isinstance(source, Path)
-    return (
-        is_in_memory and hasattr(table, "iloc") and arrays.as_array(source).shape[0] == len(table)
-    )
-
-
 def plain_table(role: str, source: Any) -> Any:
     """Edges or a list of ids as a table, if they came as an array."""
     if not (arrays.is_array(source) or arrays.is_series(source)):
@@ -78,44 +77,48 @@ def plain_table(role: str, source: Any) -> Any:
         raise SignaError(f"Ids in the {role} must be all text or all integers: {error}") from error
 
 
-def with_ids(role: str, source: Any, ids: Any, id_name: str) -> list[tuple[str, Any]]:
-    """The part as tables with an id column, and their roles."""
+def with_ids(role: str, source: Any, anchors: Sequence[Anchor]) -> list[tuple[str, Any]]:
+    """The part as tables that begin with an id column, and their roles."""
+    ids, name = _row_ids(role, source, anchors), "label" if role == "labels" else "features"
     if hasattr(source, "iloc"):
-        return [(role, _from_pandas(role, source).add_column(0, id_name, ids))]
-    array, key = arrays.as_array(source), {id_name: ids}
+        frame = source.to_frame(source.name or name) if arrays.is_series(source) else source
+        table = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
+        return [(role, table.add_column(0, str(source.index.name or "id"), ids))]
+    array = arrays.as_array(source)
     if sparse.issparse(array) and role != "labels":
         entries = array.tocoo()
-        long = {id_name: ids.take(entries.row), "feature": entries.col, "value": entries.data}
-        return [("nodes", pa.table(key)), (role, pa.table(long))]
-    if sparse.issparse(array) and array.shape[1] > MAX_DENSE_CLASSES:
+        long = {"id": ids.take(entries.row), "feature": entries.col, "value": entries.data}
+        return [("nodes", pa.table({"id": ids})), (role, pa.table(long))]
+    return [(role, pa.table({"id": ids, name: _as_cells(array, role == "labels")}))]
+
+
+def _as_cells(array: Any, is_labels: bool) -> Any:
+    """An array as one column, with a cell for each of its rows."""
+    if is_labels and array.ndim > 1 and array.shape[1] > 1:
         check_flags(array)
+    if sparse.issparse(array) and array.shape[1] > MAX_DENSE_CLASSES:
         sets = from_flags(array)
         sets.members.eliminate_zeros()
-        parts, unknown = (sets.members.indptr, sets.members.indices), pa.array(~sets.known)
-        return [(role, pa.table(key | {"label": pa.ListArray.from_arrays(*parts, mask=unknown)}))]
-    rows = (array.toarray() if sparse.issparse(array) else array).reshape(len(ids), -1)
-    if role == "labels" and rows.shape[1] == 1:
-        return [(role, pa.table(key | {"label": rows[:, 0]}))]
-    if role == "labels":
-        check_flags(rows)
-    vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
-    return [(role, pa.table(key | {"label" if role == "labels" else "features": vectors}))]
+        parts = sets.members.indptr, sets.members.indices
+        return pa.ListArray.from_arrays(*parts, mask=pa.array(~sets.known))
+    rows = (array.toarray() if sparse.issparse(array) else array).reshape(array.shape[0], -1)
+    if is_labels and rows.shape[1] == 1:
+        return rows[:, 0]
+    return pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
 
 
-def _from_pandas(role: str, source: Any) -> Any:
-    if arrays.is_series(source):
-        usual = "label" if role == "labels" else "features"
-        source = source.to_frame(usual if source.name is None else source.name)
-    return pa.Table.from_pandas(source.rename(columns=str), preserve_index=False)
-
-
-def row_ids(role: str, source: Any, nodes: Key | None, node_source: Any) -> Any:
-    """The id of each row. `nodes` is the id column of the table that lists the nodes, if any."""
-    is_pandas = hasattr(source, "iloc")
+def _row_ids(role: str, source: Any, anchors: Sequence[Anchor]) -> Any:
+    """The id of each row, by the first table of nodes, or a frame of labels with as many rows."""
+    is_pandas, is_file = hasattr(source, "iloc"), isinstance(source, Path)
     own = pa.array(source.index if is_pandas else np.arange(arrays.as_array(source).shape[0]))
-    if nodes is None:
+    usable = [anchor for anchor in anchors if anchor.key.table.role != "labels"]
+    if not (usable or is_pandas or is_file):
+        usable = [a for a in anchors if hasattr(a.source, "iloc") and len(a.source) == len(own)]
+    if not usable:
         return own
-    listed = _read_ids(nodes)
+    nodes, node_source = usable[0]
+    pieces = [batch[0] for batch in nodes.table.batches([nodes.sql])]
+    listed = pa.chunked_array(pieces, pa.string()).combine_chunks()
     as_text = own.cast(pa.string())
     is_listed = pc.is_in(as_text, listed)
     are_ids = pc.all(is_listed, min_count=0).as_py()
@@ -129,7 +132,7 @@ def row_ids(role: str, source: Any, nodes: Key | None, node_source: Any) -> Any:
         return own
     by_row = listed.take(rows)
     # The rows of an array file are documented to be in the order of the ids.
-    if are_ids and (isinstance(source, Path) or by_row.equals(as_text)):
+    if are_ids and (is_file or by_row.equals(as_text)):
         return own
     if are_ids and not _is_cut_from(node_source, source):
         raise SignaError(
@@ -138,11 +141,6 @@ def row_ids(role: str, source: Any, nodes: Key | None, node_source: Any) -> Any:
             "a column or a pandas index named id."
         )
     return by_row
-
-
-def _read_ids(nodes: Key) -> Any:
-    batches = nodes.table.batches(f"SELECT {nodes.sql} FROM {nodes.table.view}")
-    return pa.chunked_array([batch[0] for batch in batches], pa.string()).combine_chunks()
 
 
 def _rows_in(table: Any, num_rows: int, source: Any, length: int) -> Any:

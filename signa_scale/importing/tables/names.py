@@ -23,7 +23,6 @@ ENDS = [
     *(("u", "v"), ("i", "j"), ("row", "col"), ("left", "right")),
     *(("subject", "object"), ("source", "sink")),
 ]
-SPAN_WORDS = {"start", "end", "from", "to"}
 TIMES = {"date", "time", "timestamp", "datetime", "ts", "year", "at"}
 EVENTS = {"date", "at", "on", "since", "created", "updated", "joined", "born", "signup", "added"}
 MAX_END_COLUMNS = 100
@@ -40,6 +39,11 @@ def words(name: str) -> list[str]:
 
 def plain(name: str) -> str:
     return " ".join(words(name))
+
+
+def is_heading(cell: str) -> bool:
+    """Whether it is a usual name for a column of labels or names."""
+    return plain(cell) in {*LABELS, "name"}
 
 
 def is_id_like(name: str) -> bool:

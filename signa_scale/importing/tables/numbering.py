@@ -2,7 +2,6 @@
 
 import string
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,15 @@ import numpy as np
 from signa_scale.disk.chunks import Array
 from signa_scale.errors import SignaError
 from signa_scale.importing.tables.database import Database
-from signa_scale.importing.tables.keys import Key
+from signa_scale.importing.tables.keys import Key, all_ids
 from signa_scale.importing.values import MAX_TYPOS, check_spellings, typing_error
 
 UNKNOWN = -1
+TOTALS = ("Total", "TOTAL", "Totals", "Grand Total", "Sum")
 ROUNDED = r"\d(\.\d+)?E\+[12]\d"
 # The arguments of SQL's `translate` that turn full-width letters and digits into plain ones.
-_PLAIN = string.ascii_letters + string.digits
-FULL_WIDTH = f"'{''.join(chr(ord(letter) + 0xFEE0) for letter in _PLAIN)}', '{_PLAIN}'"
+PLAIN = string.ascii_letters + string.digits
+FULL_WIDTH = f"'{''.join(chr(ord(letter) + 0xFEE0) for letter in PLAIN)}', '{PLAIN}'"
 
 
 class Numbering:
@@ -26,63 +26,37 @@ class Numbering:
     Ids sort as numbers if all are integers, and otherwise as text.
     """
 
-    def __init__(
-        self,
-        database: Database,
-        keys: Sequence[Key],
-        graphs: tuple[Key, int] | None,
-        drop_unknown: bool,
-    ) -> None:
+    def __init__(self, database: Database, keys: Sequence[Key], graphs: tuple[Key, int] | None):
         """The nodes are the ids in `keys`. `graphs` is a table's key and its graph-id column."""
-        self._database, self._drop_unknown, self.num_dropped = database, drop_unknown, 0
-        self._hashes_are_unique = True
-        database.rows("CREATE TABLE found (side UTINYINT, id VARCHAR)")
-        for table in dict.fromkeys(key.table for key in keys):
-            # Both ends of an edge table are collected in one pass over it.
-            for side in {key.side for key in keys if key.table is table}:
-                ids = ", ".join(key.sql for key in keys if (key.table, key.side) == (table, side))
-                distinct = f"SELECT DISTINCT unnest([{ids}]) FROM {table.view}"
-                table.rows(f"INSERT INTO found SELECT {side}, * FROM ({distinct})")
-        if database.rows("SELECT 1 FROM found WHERE coalesce(id, '') = '' LIMIT 1"):
-            for key in keys:
-                key.refuse_total()
-                key.refuse_empty()
-        self._number(graphs, is_distinct=len({key.table for key in keys}) == 1)
-
-    def _number(self, graphs: tuple[Key, int] | None, is_distinct: bool) -> None:
-        rows = self._database.rows
-        others = (
-            "SELECT 1 FROM found WHERE TRY_CAST(id AS BIGINT)::VARCHAR IS DISTINCT FROM id LIMIT 1"
-        )
-        self.are_integers = not rows(others)
-        nodes = "found" if is_distinct else "(SELECT DISTINCT * FROM found)"
-        graph = "0"
+        self._database, self.num_dropped, rows = database, 0, database.rows
+        sides = {key.side: all_ids([k for k in keys if k.side == key.side]) for key in keys}
+        found = (f"SELECT {n}, * FROM (SELECT DISTINCT * FROM ({ids}))" for n, ids in sides.items())
+        rows(f"CREATE TABLE found(side, id) AS {' UNION ALL '.join(found)}")
+        if rows(f"SELECT 1 FROM found WHERE coalesce(id, '') IN {('', *TOTALS)} LIMIT 1"):
+            _refuse_rows_without_nodes(keys)
+        is_text = "TRY_CAST(id AS BIGINT)::VARCHAR IS DISTINCT FROM id"
+        self.are_integers = not rows(f"SELECT 1 FROM found WHERE {is_text} LIMIT 1")
+        nodes, part = "found", "0"
         if graphs:
             key, column = graphs
-            members = f"SELECT {key.sql}, min({key.table.text(column)}) FROM {key.table.view}"
-            key.table.rows(f"CREATE TABLE graphs(id, graph) AS {members} GROUP BY 1")
-            nodes = f"{nodes} LEFT JOIN graphs USING (id)"
-            graph = "dense_rank() OVER (ORDER BY TRY_CAST(graph AS DOUBLE), graph)"
-            if lost := rows(f"SELECT id FROM {nodes} WHERE coalesce(graph, '') = '' LIMIT 1"):
-                raise SignaError(f"{key.table.name} gives no graph id for node {lost[0][0]}.")
-        order = "id::BIGINT" if self.are_integers else "id"
+            members = f"SELECT {key.sql} id, min({key.table.text(column)}) graph"
+            nodes = f"found LEFT JOIN ({members} FROM {key.table.view} GROUP BY 1) USING (id)"
+            part = "dense_rank() OVER (ORDER BY TRY_CAST(graph AS DOUBLE), graph)"
+            for (lost,) in rows(f"SELECT id FROM {nodes} WHERE coalesce(graph, '') = '' LIMIT 1"):
+                raise SignaError(f"{key.table.name} gives no graph id for node {lost}.")
+        ordered = f"{nodes} ORDER BY 1, 2, {'id::BIGINT' if self.are_integers else 'id'}"
         # A row's rowid is its node number.
-        rows(
-            f"CREATE TABLE nodes AS SELECT side, {graph} AS part, id FROM {nodes} "
-            f"ORDER BY 1, 2, {order}"
-        )
+        rows(f"CREATE TABLE nodes AS SELECT side, {part} AS part, id FROM {ordered}")
         rows("DROP TABLE found")
         counts = (
-            f"count(*), count(*) FILTER (side = 0), count(DISTINCT {self._digest('id', 'side')})"
+            "count(*), count(*) FILTER (side = 0), count(DISTINCT xor(hash(id), side::UBIGINT))"
         )
         self.num_nodes, self.num_first_side, num_hashes = rows(f"SELECT {counts} FROM nodes")[0]
         if self.num_nodes == 0:
             raise SignaError("The tables have no rows.")
         self._hashes_are_unique = num_hashes == self.num_nodes
-        rows(
-            f"CREATE TABLE numbers AS SELECT {self._digest('id', 'side')} AS digest, "
-            "rowid::INTEGER AS node FROM nodes"
-        )
+        numbers = f"SELECT {self._digest('id', 'side')}, rowid::INTEGER FROM nodes"
+        rows(f"CREATE TABLE numbers(digest, node) AS {numbers}")
 
     def _digest(self, id_sql: str, side: int | str) -> str:
         """What ids are joined on: a 64-bit hash, which is much faster than the text."""
@@ -103,6 +77,9 @@ class Numbering:
     def id_of(self, node: int) -> str:
         return str(self._database.rows("SELECT id FROM nodes WHERE rowid = ?", int(node))[0][0])
 
+    def has(self, node_id: str) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM nodes WHERE id = ? LIMIT 1", node_id))
+
     def strays(self) -> list[str]:
         """The few ids, if any, that are not integers when all the rest are: `NaN`, `#N/A`."""
         query = "SELECT id FROM nodes WHERE NOT regexp_full_match(id, '-?[0-9]+') LIMIT 6"
@@ -111,12 +88,7 @@ class Numbering:
 
     def check_spellings(self, keys: Sequence[Key]) -> None:
         """Without a node table to check `keys` against, a slip would become a node."""
-        if self.are_integers or not keys:
-            return
         rows, where = self._database.rows, keys[0].table.name
-        # Most graphs have no id that could be a slip, and this finds that out quickly.
-        if not rows(r"SELECT 1 FROM nodes WHERE regexp_matches(id, '[^ -@\[-~]|\.$') LIMIT 1"):
-            return
         for (rounded,) in rows(f"SELECT id FROM nodes WHERE id SIMILAR TO '{ROUNDED}' LIMIT 1"):
             raise typing_error(f"A spreadsheet seems to have rounded the id {rounded} in {where}")
         loose = f"rtrim(lower(if(strlen(id) = length(id), id, translate(id, {FULL_WIDTH}))), '.')"
@@ -124,32 +96,38 @@ class Numbering:
         groups = f"SELECT list(id) FROM nodes WHERE {loose} IN ({changed}) GROUP BY {loose}"
         alike = rows(f"{groups} HAVING count(*) > 1 LIMIT {MAX_TYPOS + 1}")
         if 0 < len(alike) <= MAX_TYPOS:
-            ids = " UNION ALL ".join(
-                f"SELECT {key.sql} AS id FROM {key.table.view}" for key in keys
-            )
-            counted = f"SELECT id, count(*) FROM ({ids}) WHERE list_contains(?, id) GROUP BY 1"
+            counted = f"SELECT id, count(*) FROM ({all_ids(keys)}) WHERE id IN ? GROUP BY 1"
             counts = dict(rows(counted, [node_id for (group,) in alike for node_id in group]))
             check_spellings(counts, where, self._database.options)
 
-    def has(self, node_id: str) -> bool:
-        return bool(self._database.rows("SELECT 1 FROM nodes WHERE id = ? LIMIT 1", node_id))
+    def numbered(self, keys: Sequence[Key], cells: Sequence[str], order: str = "") -> Iterator[Any]:
+        """Arrow batches of one table's rows: the node of each key, then the SQL `cells`.
 
-    def query(self, keys: Sequence[Key], others: Sequence[str] = (), source: str = "") -> str:
-        """SQL for the node numbers of one table's `keys`, in any order, followed by `others`."""
-        numbers = [f"coalesce(n{i}.node, {UNKNOWN})" for i in range(len(keys))]
-        joins = [
+        Rows come in any order, unless `order` gives one. An unknown id is an error, or if the
+        user chose so, its row is dropped.
+        """
+        nodes = [f"n{i}.node" for i in range(len(keys))]
+        joins = " ".join(
             f"LEFT JOIN numbers n{i} ON n{i}.digest = {self._digest(key.sql, key.side)}"
             for i, key in enumerate(keys)
-        ]
-        tables = " ".join([source or keys[0].table.view, *joins])
-        return f"SELECT {', '.join([*numbers, *others])} FROM {tables}"
+        )
+        query = f"SELECT {', '.join([*nodes, *cells])} FROM {keys[0].table.view} {joins} {order}"
+        self._database.rows("SET preserve_insertion_order = false")
+        num_unknown = 0
+        for batch in self._database.batches(query):
+            known = batch
+            for i in (i for i in range(len(keys)) if batch[i].null_count):
+                known = known.filter(known[i].is_valid())
+            num_unknown += len(batch) - len(known)
+            yield known
+        self._database.rows("SET preserve_insertion_order = true")
+        if num_unknown:
+            self._account_for_unknown(num_unknown, keys)
 
-    def account_for_unknown(self, count: int, keys: Sequence[Key]) -> None:
-        """Rows with an unknown id are an error, unless the user chose to drop them."""
+    def _account_for_unknown(self, count: int, keys: Sequence[Key]) -> None:
+        _refuse_rows_without_nodes(keys)
         self.num_dropped += count
-        for key in keys if count else ():
-            key.refuse_empty()
-        for key in keys if count and not self._drop_unknown else ():
+        for key in keys if self._database.options.unknown_ids != "drop" else ():
             unknown = f"{key.sql} NOT IN (SELECT id FROM nodes WHERE side = {key.side})"
             if found := key.table.first_where(unknown, key.sql):
                 raise SignaError(
@@ -157,28 +135,13 @@ class Numbering:
                     "or pass --unknown-ids keep or --unknown-ids drop."
                 )
 
-    def edges(self, ends: tuple[Key, Key]) -> Iterator[Array]:
-        self._database.rows("SET preserve_insertion_order = false")
-        unknown = 0
-        with closing(ends[0].table.batches(self.query(ends))) as batches:
-            for batch in batches:
-                pairs = np.stack([column.to_numpy() for column in batch.columns]).T
-                if pairs.min(initial=0) == UNKNOWN:
-                    pairs = pairs[(pairs != UNKNOWN).all(1)]
-                    unknown += len(batch) - len(pairs)
-                    if not self._drop_unknown:
-                        break
-                yield pairs
-        self._database.rows("SET preserve_insertion_order = true")
-        self.account_for_unknown(unknown, ends)
-
     def of_rows(self, key: Key) -> Array:
         """The node of each row of a table; UNKNOWN if dropped."""
-        table = key.table
-        numbered = f"(SELECT row_number() OVER () AS place, * FROM {table.view})"
-        batches = table.batches(f"{self.query([key], source=numbered)} ORDER BY place")
-        nodes = np.concatenate([np.empty(0, np.int32), *(batch[0].to_numpy() for batch in batches)])
-        self.account_for_unknown(int((nodes == UNKNOWN).sum()), [key])
+        table, nodes = key.table, np.full(key.table.num_rows, UNKNOWN, np.int32)
+        ids = f"SELECT {key.sql}, row_number() OVER () - 1 FROM {table.view}"
+        placed = Key(table.derived(ids, [key.name, "place"]), 0, "c0", key.side)
+        for batch in self.numbered([placed], ["c1"]):
+            nodes[batch[1].to_numpy()] = batch[0].to_numpy()
         return nodes
 
     def first_repeat(self, key: Key, nodes: Array) -> str | None:
@@ -189,3 +152,17 @@ class Numbering:
         node = int(counts.argmax())
         second = key.table.locate(int(np.flatnonzero(nodes == node)[1]))
         return f"{second} repeats the id {self.id_of(node)!r} in column {key.name}."
+
+
+def _refuse_rows_without_nodes(keys: Sequence[Key]) -> None:
+    """A row without an id, or a spreadsheet's last row, with `Total` for an id and gaps."""
+    for table, column, id_sql, _ in keys:
+        cells = ", ".join(table.text(n) for n in range(min(len(table.columns), 50)))
+        is_total = f"{id_sql} IN {TOTALS} AND '' IN [{cells}]"
+        if table.dialect and (found := table.first_where(is_total, "1")):
+            raise SignaError(f"{found[0]} looks like a row of totals, not a node. Delete it.")
+        if found := table.first_where(f"coalesce({id_sql}, '') = ''", "1"):
+            raise SignaError(
+                f"{found[0]} has no id in column {table.columns[column]}. Fill it in or delete "
+                "the row."
+            )

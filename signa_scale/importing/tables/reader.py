@@ -1,140 +1,158 @@
 """From edge, node, feature and label tables to a `GraphSource`."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from signa_scale.disk.chunks import Array
 from signa_scale.errors import SignaError, listing
-from signa_scale.importing.options import LABEL_OPTIONS, ROW_NUMBER, TableOptions
+from signa_scale.importing.leaks import without_leaks
+from signa_scale.importing.options import LABEL_OPTIONS, ROW_NUMBER
 from signa_scale.importing.source import Chunks, GraphSource
-from signa_scale.importing.tables import summary
+from signa_scale.importing.tables.columns import choose_columns, match_columns
 from signa_scale.importing.tables.database import Database
-from signa_scale.importing.tables.features import FeatureMatrix, choose_columns, match_columns
-from signa_scale.importing.tables.keys import TOTALS, Key
+from signa_scale.importing.tables.entries import long_columns
+from signa_scale.importing.tables.features import FeatureMatrix
+from signa_scale.importing.tables.keys import Key
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.parts import Parts
 from signa_scale.importing.tables.roles import Place, Roles
 from signa_scale.importing.tables.targets import Targets
 from signa_scale.store.graph import Role
-from signa_scale.store.schema import Schema
+from signa_scale.store.schema import Column, Schema
+
+KINDS = {"number": "numbers", "vector": "vectors", "category": "categories", "members": "sets"}
 
 
-class TableReader:
-    def __init__(self, scratch: Path, options: TableOptions) -> None:
-        self._database = Database(scratch, options)
-        self._notes: list[str] = []
-
-    def close(self) -> None:
-        self._database.close()
-
-    def read(self, sources: Sequence[tuple[str, Any]], like: Schema | None) -> GraphSource:
-        """With `like`, the features are those of an earlier graph: its columns and categories."""
-        parts = Parts(self._database, sources, like or Schema())
-        options, like = parts.options, like if like and like.columns else None
-        roles = Roles(parts.wide, options)
-        if not roles.labels:
-            options.refuse(LABEL_OPTIONS, "there are no labels")
-        if like:
-            options.refuse(["columns", "include"], "the features are those of the run")
-            chosen = match_columns(parts.wide, like)
-            uses = roles.reserved() | dict.fromkeys(chosen, "features")
-        else:
-            chosen, uses = choose_columns(parts.wide, roles)
-        numbering = self._number(parts, roles.graph_id)
-        nodes_of = {key: numbering.of_rows(key) for key in parts.wide}
-        for key, nodes in nodes_of.items():
-            # A label file may have a row for each label.
-            if key.table.role != "labels" or any(place.table is key.table for place in chosen):
-                _refuse_repeats(key, nodes, numbering)
-        targets = Targets(roles, nodes_of, numbering, options)
-        (labels, class_names), splits = targets.labels(), targets.splits()
-        trains = None if splits is None else splits[:, 0] == Role.TRAIN
-        matrix = FeatureMatrix(chosen, parts.long, nodes_of, numbering, trains, like)
-        if not like:
-            uses |= matrix.screen(labels, roles.named)
-
-        self._notes += [line for edges in parts.edges for line in edges.summary]
-        for key, nodes in nodes_of.items():
-            self._notes += summary.describe_nodes(key, uses, len(nodes), numbering.num_nodes)
-        self._notes += summary.describe_features(matrix, parts.long, numbering.num_nodes)
-        self._notes += targets.notes
-        if strays := numbering.strays():
-            self._notes.append(f"The ids are integers but for {listing(strays)}, kept as nodes.")
-        keys = [*parts.ends, *parts.wide] or parts.long
-        schema = Schema(
-            columns=matrix.columns if matrix.width else [],
-            class_names=class_names,
-            integer_ids=numbering.are_integers and not all(key.is_typed_text for key in keys),
-            id_columns=[key.name for key in parts.wide],
-            edge_columns=parts.end_names,
-            kinds=parts.end_names if options.bipartite else [],
-            num_first_kind=numbering.num_first_side if options.bipartite else 0,
-        )
-        return GraphSource(
-            numbering.num_nodes,
-            self._edges(parts, numbering),
-            Chunks(matrix.chunks) if matrix.width else None,
-            labels,
-            splits,
-            numbering.graph_ptr() if roles.graph_id else None,
-            ids=numbering.ids(),
-            schema=schema,
-            notes=self._notes,
-        )
-
-    def _number(self, parts: Parts, graph_id: Place | None) -> Numbering:
-        """Node tables say which nodes there are. Without one, every id mentioned is a node."""
-        every, policy = [*parts.ends, *parts.wide, *parts.long], parts.options.unknown_ids
-        lists = [key for key in parts.wide if key.table.role != "labels"]
-        listed_sides = set() if policy == "keep" else {key.side for key in lists}
-        keys = [key for key in every if key in lists or key.side not in listed_sides]
-        graphs = None
-        if graph_id:
-            if parts.options.bipartite:
-                raise SignaError("A bipartite graph cannot also have a graph-id column.")
-            graphs = next(key for key in parts.wide if key.table is graph_id.table), graph_id.column
-        numbering = Numbering(self._database, keys, graphs, drop_unknown=policy == "drop")
-        if any(map(numbering.has, TOTALS)):
-            for key in every:
-                key.refuse_total()
-        if not parts.options.as_written:
-            numbering.check_spellings([key for key in keys if key not in lists])
-        for edges in parts.edges if parts.options.header is None else ():
-            _check_header(edges.ends, numbering)
-        for key in (*parts.wide, *parts.long) if parts.edges and policy != "keep" else ():
-            if key.side not in listed_sides:
-                _check_overlap(key, [end for end in parts.ends if end.side == key.side])
-        return numbering
-
-    def _edges(self, parts: Parts, numbering: Numbering) -> Iterator[Array]:
-        for edges in parts.edges:
-            yield from numbering.edges(edges.ends)
-        if numbering.num_dropped:
-            self._notes.append(f"Dropped {numbering.num_dropped:,} rows with unknown ids.")
+def read_tables(
+    database: Database, sources: Sequence[tuple[str, Any]], like: Schema | None
+) -> GraphSource:
+    """With `like`, the features are those of an earlier graph: its columns and categories."""
+    parts = Parts(database, sources, like or Schema())
+    options, known = parts.options, like.columns if like else []
+    roles = Roles(parts.wide, options)
+    options.refuse(() if roles.labels else LABEL_OPTIONS, "there are no labels")
+    options.refuse(["columns", "include"] if known else (), "the features are those of the run")
+    chosen = _choose_features(parts, roles, known)
+    numbering = _number(database, parts, roles.graph_id)
+    nodes_of = {key: numbering.of_rows(key) for key in parts.wide}
+    for key, nodes in nodes_of.items():
+        # A label file may have a row for each label.
+        may_repeat = key.table.role == "labels" and all(place.key != key for place in chosen)
+        if not may_repeat and (repeat := numbering.first_repeat(key, nodes)):
+            raise SignaError(
+                f"{repeat} Keep one row for each node, or name the right id column with --id "
+                f"(--id {ROW_NUMBER} if there is none)."
+            )
+    targets = Targets(roles, nodes_of, numbering)
+    (labels, class_names), splits = targets.labels(), targets.splits()
+    trains = np.ones(numbering.num_nodes, bool) if splits is None else splits[:, 0] == Role.TRAIN
+    matrix = FeatureMatrix(chosen, nodes_of, numbering, None if known else trains)
+    feature_ids = {name for c in matrix.columns if c.kind == "ids" for name in c.categories}
+    for name in set(options.include) - feature_ids:
+        roles.require(name)
+    keys = [*parts.ends, *parts.wide] or parts.long
+    schema = Schema(
+        columns=matrix.columns if matrix.width else [],
+        class_names=class_names,
+        integer_ids=numbering.are_integers and not all(key.is_typed_text for key in keys),
+        id_columns=[key.name for key in parts.wide],
+        edge_columns=parts.end_names,
+        kinds=parts.end_names if options.bipartite else [],
+        num_first_kind=numbering.num_first_side if options.bipartite else 0,
+    )
+    notes = [edges.summary for edges in parts.edges]
+    source = GraphSource(
+        numbering.num_nodes,
+        _edges(parts, numbering, notes),
+        Chunks(matrix.chunks) if matrix.width else None,
+        labels,
+        splits,
+        numbering.graph_ptr() if roles.graph_id else None,
+        ids=numbering.ids(),
+        schema=schema,
+    )
+    if not known:
+        spared = {chosen[place].name for place in roles.named if place in chosen}
+        source = without_leaks(source, {*spared, *options.include})
+    kept = {column.name: column for column in source.schema.columns}
+    uses = roles.uses | {
+        place: f"features: {KINDS.get(c.kind, 'feature ids')}" if c.name in kept else "dropped"
+        for place, c in chosen.items()
+    }
+    notes += [_describe(key, uses) for key in (*parts.wide, *parts.long)] + targets.notes
+    if gaps := [f"{c.name} {c.num_missing:,}" for c in kept.values() if c.num_missing]:
+        notes.append(f"Missing values (numbers get the mean, others nothing): {listing(gaps)}.")
+    if matrix.num_unseen:
+        notes.append(f"Ignored {matrix.num_unseen:,} categories or feature ids new to the run.")
+    if strays := numbering.strays():
+        notes.append(f"The ids are integers but for {listing(strays)}, kept as nodes.")
+    notes += source.notes
+    return replace(source, notes=notes)
 
 
-def _refuse_repeats(key: Key, nodes: Array, numbering: Numbering) -> None:
-    if repeat := numbering.first_repeat(key, nodes):
+def _choose_features(parts: Parts, roles: Roles, known: Sequence[Column]) -> dict[Place, Column]:
+    """The columns of the wide tables, and then one for each table in long form."""
+    long = [Place(key, long_columns(key)[0]) for key in parts.long]
+    if not known:
+        new = {p: Column(name=f"feature ids {n + 1}", kind="ids") for n, p in enumerate(long)}
+        return choose_columns(parts.wide, roles) | new
+    ids = [column for column in known if column.kind == "ids"]
+    if len(ids) != len(long):
         raise SignaError(
-            f"{repeat} Keep one row for each node, or name the right id column with --id "
-            f"(--id {ROW_NUMBER} if there is none)."
+            f"The model was trained with {len(ids)} file(s) of feature ids, "
+            f"and the new graph has {len(long)}."
         )
+    matched = match_columns(parts.wide, [column for column in known if column.kind != "ids"])
+    return matched | dict(zip(long, ids, strict=True))
 
 
-def _check_header(ends: tuple[Key, Key], numbering: Numbering) -> None:
-    table = ends[0].table
-    if table.dialect and table.dialect.has_header and all(numbering.has(e.name) for e in ends):
-        raise SignaError(
-            f"The header of {table.name} ({ends[0].name}, {ends[1].name}) also occurs as node "
-            "ids. Delete any repeat of it, or pass --header or --no-header."
-        )
+def _number(database: Database, parts: Parts, graph_id: Place | None) -> Numbering:
+    """Node tables say which nodes there are. Without one, every id mentioned is a node."""
+    options, keeps_all = parts.options, parts.options.unknown_ids == "keep"
+    if graph_id and options.bipartite:
+        raise SignaError("A bipartite graph cannot also have a graph-id column.")
+    lists = [key for key in parts.wide if key.table.role != "labels"]
+    listed_sides = set() if keeps_all else {key.side for key in lists}
+    others = [key for key in (*parts.ends, *parts.wide, *parts.long) if key not in lists]
+    unchecked = [key for key in others if key.side not in listed_sides]
+    numbering = Numbering(database, [*lists, *unchecked], graph_id)
+    if unchecked and not (options.as_written or numbering.are_integers):
+        numbering.check_spellings(unchecked)
+    for source, target in (edges.ends for edges in parts.edges if options.header is None):
+        has_header = source.table.dialect and source.table.dialect.has_header
+        if has_header and numbering.has(source.name) and numbering.has(target.name):
+            raise SignaError(
+                f"The header of {source.table.name} ({source.name}, {target.name}) also occurs as "
+                "node ids. Delete any repeat of it, or pass --header or --no-header."
+            )
+    # Where no node table vouches for the ids, another file's may be of a different scheme.
+    for key in unchecked if not keeps_all else ():
+        ends = [end for end in parts.ends if end.side == key.side]
+        if ends and key not in ends and not key.count_shared(ends):
+            raise SignaError(
+                f"No id in column {key.name} of {key.table.name} occurs in {ends[0].table.name}. "
+                "Name the right column with --id, or pass --unknown-ids keep."
+            )
+    return numbering
 
 
-def _check_overlap(key: Key, ends: Sequence[Key]) -> None:
-    """Where no node table vouches for the ids, another file's may be of a different scheme."""
-    if not key.count_shared(ends):
-        raise SignaError(
-            f"No id in column {key.name} of {key.table.name} occurs in {ends[0].table.name}. Name "
-            "the right column with --id, or pass --unknown-ids keep."
-        )
+def _edges(parts: Parts, numbering: Numbering, notes: list[str]) -> Iterator[Array]:
+    for edges in parts.edges:
+        for batch in numbering.numbered(edges.ends, []):
+            yield np.stack([batch[0].to_numpy(), batch[1].to_numpy()]).T
+    if numbering.num_dropped:
+        notes.append(f"Dropped {numbering.num_dropped:,} rows with unknown ids.")
+
+
+def _describe(key: Key, uses: Mapping[Place, str]) -> str:
+    """What was read, and what each column was used for."""
+    table, by_use = key.table, {"id": [key.column]}
+    values = long_columns(key)[1:]
+    for n in (n for n in range(len(table.columns)) if n != key.column):
+        use = uses.get(Place(key, n), "their values" if n in values else "ignored")
+        by_use.setdefault(use, []).append(n)
+    lines = [f"  {use}: {table.listing(columns)}" for use, columns in by_use.items()]
+    return "\n".join([f"{table.heading}; {table.num_rows:,} rows", *lines])

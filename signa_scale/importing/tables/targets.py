@@ -1,7 +1,7 @@
 """Each node's labels and part of the split, from the columns that `Roles` found."""
 
-from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ from scipy import sparse
 from signa_scale.disk.chunks import Array
 from signa_scale.errors import SignaError, listing
 from signa_scale.importing.classes import FLAG_VALUES, Classes, LabelSource, from_flags
-from signa_scale.importing.options import TableOptions, question
+from signa_scale.importing.leaks import signatures
+from signa_scale.importing.options import question
 from signa_scale.importing.source import LabelSets, split_roles
 from signa_scale.importing.tables.keys import Key
-from signa_scale.importing.tables.leaks import signatures
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.roles import PARTS, Place, Roles
 from signa_scale.importing.values import MISSING, canonical
@@ -23,70 +23,45 @@ from signa_scale.importing.values import MISSING, canonical
 GAP = -2
 
 
+@dataclass
 class Targets:
-    """`nodes_of` gives the node of each row of each table."""
-
-    def __init__(
-        self,
-        roles: Roles,
-        nodes_of: Mapping[Key, Array],
-        numbering: Numbering,
-        options: TableOptions,
-    ) -> None:
-        self._roles, self._numbering, self._options = roles, numbering, options
-        self._rows = {key.table: (key, nodes) for key, nodes in nodes_of.items()}
-        self.notes: list[str] = []
+    roles: Roles
+    # The node of each row of each table.
+    nodes_of: Mapping[Key, Array]
+    numbering: Numbering
+    notes: list[str] = field(default_factory=list)
 
     def labels(self) -> tuple[Array | LabelSets | None, list[str]]:
-        places = self._roles.labels
+        places = self.roles.labels
         if len(places) > 1:
             flags = np.stack([self._flags(place, GAP) for place in places], axis=1)
             return from_flags(flags), [place.name for place in places]
         if not places:
             return None, []
-        (place,) = places
+        place, options = places[0], places[0].table.options
         counts, nodes, codes = self._read(place)
-        is_text_file, are_classes = bool(place.table.dialect), place in self._roles.categorical
+        is_text_file, are_classes = bool(place.table.dialect), place in self.roles.categorical
         column = place.table.spelled(place.column)
-        source = LabelSource(str(place), column, self._options, is_text_file, are_classes)
-        classes = Classes.of(counts, source)
-        shape = self._numbering.num_nodes, len(counts)
+        classes = Classes.of(
+            counts, LabelSource(str(place), column, options, is_text_file, are_classes)
+        )
+        if not options.multilabel:
+            is_known, meanings = classes.sets.known[codes], signatures(classes.sets.members)[codes]
+            self._spread(place, nodes[is_known], meanings[is_known], 0)
+        shape = self.numbering.num_nodes, len(counts)
         has_value = sparse.csr_array((np.ones(len(nodes), bool), (nodes, codes)), shape)
         sets = LabelSets(has_value @ classes.sets.members, has_value @ classes.sets.known)
-        if not self._options.multilabel:
-            is_known = classes.sets.known[codes]
-            self._refuse_rival_rows(place, nodes[is_known], codes[is_known], classes)
         self.notes += [f"Classes: {listing(classes.names)}."] if classes.names else []
-        if classes.unknown:
-            words = listing(classes.unknown)
+        if words := listing(classes.unknown):
             self.notes.append(f"Read as no label (--unlabelled changes that): {words}.")
-        return sets if self._options.multilabel else sets.simplified(), classes.names
-
-    def _refuse_rival_rows(
-        self, place: Place, nodes: Array, codes: Array, classes: Classes
-    ) -> None:
-        meanings = signatures(classes.sets.members)[codes]
-        if (rival := self._rival(place, nodes, meanings)) is not None:
-            raise question(
-                f"{rival} That is a mistake to mend, or the node has several labels.",
-                {"--multilabel": "if a node has a row for each of its labels"},
-            )
-
-    def _rival(self, place: Place, nodes: Array, meanings: Array) -> str | None:
-        """Where a node's rows disagree."""
-        last = np.zeros(self._numbering.num_nodes, meanings.dtype)
-        last[nodes] = meanings
-        if not (differing := nodes[last[nodes] != meanings]).size:
-            return None
-        key, rows = self._rows[place.table]
-        return self._numbering.first_repeat(key, np.where(rows == differing[0], rows, -1))
+        return sets if options.multilabel else sets.simplified(), classes.names
 
     def splits(self) -> Array | None:
-        if self._roles.split:
-            return self._meanings(self._roles.split, PARTS, "train, val or test")[:, None]
-        if self._roles.masks[0] is None:
+        if self.roles.split:
+            return self._meanings(self.roles.split, PARTS, "train, val or test")[:, None]
+        if self.roles.masks[0] is None:
             return None
-        flags: list[Any] = [self._flags(p, 0) > 0 if p else [] for p in self._roles.masks]
+        flags: list[Any] = [self._flags(p, 0) > 0 if p else [] for p in self.roles.masks]
         return split_roles(len(flags[0]), flags)[:, None]
 
     def _flags(self, place: Place, missing: int) -> Array:
@@ -102,19 +77,27 @@ class Targets:
                 f"Mend it, or pass {place.as_flag('exclude')}."
             )
         meanings = np.array([meaning[word] for word in words], np.int8)[codes]
-        if rival := self._rival(place, nodes, meanings):
-            raise SignaError(f"{rival} Its rows must agree in {place.name}.")
-        spread = np.full(self._numbering.num_nodes, meaning[""], np.int8)
-        spread[nodes] = meanings
+        return self._spread(place, nodes, meanings, meaning[""])
+
+    def _spread(self, place: Place, nodes: Array, values: Array, missing: int) -> Array:
+        """A value for each node, from one for each row. The rows of a node must agree."""
+        spread = np.full(self.numbering.num_nodes, missing, values.dtype)
+        spread[nodes] = values
+        for node in nodes[spread[nodes] != values][:1]:
+            rows = self.nodes_of[place.key]
+            repeat = self.numbering.first_repeat(place.key, np.where(rows == node, rows, -1))
+            problem = f"{repeat} Its rows differ in {place.name}, which may be a mistake to mend."
+            several = {"--multilabel": "if a node has a row for each of its labels"}
+            raise (
+                question(problem, several) if [place] == self.roles.labels else SignaError(problem)
+            )
         return spread
 
-    def _read(self, place: Place) -> tuple[Counter[str], Array, Array]:
+    def _read(self, place: Place) -> tuple[dict[str, int], Array, Array]:
         """How often each value occurs; and for each row, its node and the number of its value."""
-        table, (_, nodes) = place.table, self._rows[place.table]
-        batches = table.batches(f"SELECT {table.text(place.column)} FROM {table.view}")
+        batches = place.table.batches([f"trim({place.table.text(place.column)})"])
         pieces = [batch[0].dictionary_encode() for batch in batches]
         cells = pa.chunked_array(pieces, pa.dictionary(pa.int32(), pa.string())).combine_chunks()
-        codes = cells.indices.to_numpy()
-        sizes = np.bincount(codes, minlength=len(cells.dictionary)).tolist()
-        counts = Counter(dict(zip(cells.dictionary.to_pylist(), sizes, strict=True)))
+        codes, nodes = cells.indices.to_numpy(), self.nodes_of[place.key]
+        counts = dict(zip(cells.dictionary.to_pylist(), np.bincount(codes).tolist(), strict=True))
         return counts, nodes[nodes >= 0], codes[nodes >= 0]
