@@ -99,6 +99,8 @@ class PlainCopy:
             strict_mode=True,
             hive_partitioning=False,
             max_line_size=4 * MAX_LINE,
+            # Threads share a file by the buffer, and the default is 16 times the longest line.
+            buffer_size=8 * MAX_LINE,
         )
         # In a file of one column, the reader takes a blank line for a row.
         relation = relation.filter("c0 IS NOT NULL") if len(columns) == 1 else relation
@@ -151,6 +153,7 @@ def _blocks(path: Path, file: TextFile) -> Iterator[str]:
                 raise SignaError(f"{path} has NUL bytes: it is binary, or needs --encoding utf-16.")
             # Files that were joined end to end keep their byte-order marks.
             block = unicodedata.normalize("NFC", block + rest).replace("\ufeff", "")
+            block = re.sub(r"(?m)^```\w*$", "", block) if "`" in block else block
             if file.role == "edges" and "{" in block:
                 # What networkx writes after an edge's ends: {'weight': 0.5}.
                 block = re.sub(r"(?m)\{'.*\}$", "{}", block)
