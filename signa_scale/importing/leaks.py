@@ -24,31 +24,30 @@ def without_leaks(source: GraphSource, spared: Collection[str] = ()) -> GraphSou
 
     An entry of a vector or of a plain matrix has no name to be left out by, so it is reported.
     """
-    pieces = source.features
-    if pieces is None or source.labels is None or (sample := _sample(source)) is None:
+    pieces, sample = source.features, _sample(source)
+    if pieces is None or sample is None:
         return source
     rows, labels = sample
+    plain = Column(name="the features", kind="vector", means=[0] * rows.shape[1])
     kept, columns, dropped, start = np.ones(rows.shape[1], bool), [], [], 0
-    matrix = Column(name="the features", kind="vector", means=[0] * rows.shape[1])
-    for column in source.schema.columns or [matrix]:
-        block, flags = rows[:, start : start + column.width], kept[start : start + column.width]
-        start += column.width
-        is_spared = column.name in spared
+    for column in source.schema.columns or [plain]:
+        span = slice(start, start + column.width)
+        start = span.stop
+        block, is_checked = rows[:, span], column.name not in spared
         if column.kind == "ids":
-            flags[[n for n in _leaking(block, labels) if column.categories[n] not in spared]] = (
-                False
-            )
-            names = np.array(column.categories, object)
-            dropped += names[~flags].tolist()
-            column = column.model_copy(update={"categories": names[flags].tolist()})
-        elif not is_spared and column is not matrix and gives_away(_values(block, column), labels):
-            flags[:] = False
+            leaks = {column.categories[n] for n in _leaking(block, labels)}.difference(spared)
+            dropped += sorted(leaks)
+            kept[span] = [name not in leaks for name in column.categories]
+            others = [name for name in column.categories if name not in leaks]
+            column = column.model_copy(update={"categories": others})
+        elif is_checked and column is not plain and _gives_away(_values(block, column), labels):
             dropped.append(column.name)
+            kept[span] = False
             continue
-        elif not is_spared and column.kind == "vector" and (entries := _leaking(block, labels)):
+        elif is_checked and column.kind == "vector" and (entries := _leaking(block, labels)):
             source.notes.append(
-                f"Entries {listing(list(map(str, entries)))} of {column.name}, counted from 0, "
-                "give the label away. Remove them and import again, or the scores will be too high."
+                f"The label is given away by entry {listing(list(map(str, entries)))} (from 0) of "
+                f"{column.name}. Remove it and import again, or the scores will be too high."
             )
         columns.append(column)
     if not dropped:
@@ -64,20 +63,24 @@ def without_leaks(source: GraphSource, spared: Collection[str] = ()) -> GraphSou
 def _sample(source: GraphSource) -> tuple[Any, Array] | None:
     """The features and the class numbers of some labelled nodes."""
     labels: Any = source.labels
+    if labels is None:
+        return None
     if isinstance(labels, LabelSets):
         labels = np.where(labels.known, signatures(labels.members), -1)
     nodes, blocks, start = np.flatnonzero(labels >= 0), [], 0
     for piece in source.features or ():
+        # Wrong types, and a wrong number of rows, are refused where the store is written.
         if piece.dtype.kind not in "biuf":
             return None
         if start == 0:
-            width = piece.nnz // piece.shape[0] if sparse.issparse(piece) else piece.shape[1]
+            width = (
+                piece.nnz // max(piece.shape[0], 1) if sparse.issparse(piece) else piece.shape[1]
+            )
             count = min(len(nodes), MAX_NODES, 4 * CHUNK_VALUES // max(width, 1))
             nodes = np.sort(np.random.default_rng(0).choice(nodes, count, replace=False))
         own = nodes[(start <= nodes) & (nodes < start + piece.shape[0])] - start
         blocks.append(sparse.csr_array(piece[own].astype(np.float64)))
         start += piece.shape[0]
-    # A wrong number of rows is refused where the store is written.
     if len(nodes) == 0 or start != len(labels):
         return None
     return sparse.vstack(blocks, format="csc"), np.unique(labels[nodes], return_inverse=True)[1]
@@ -96,7 +99,7 @@ def _leaking(block: Any, labels: Array) -> list[int]:
     covered = sparse.coo_array(classes @ (block != 0))
     suspects = covered.col[covered.data >= np.maximum(0.9 * np.bincount(labels)[covered.row], 2)]
     columns = ((n, block[:, [n]].toarray()[:, 0]) for n in np.unique(suspects).tolist())
-    return [n for n, values in columns if gives_away(values, labels)]
+    return [n for n, values in columns if _gives_away(values, labels)]
 
 
 def signatures(rows: Any) -> Array:
@@ -105,7 +108,7 @@ def signatures(rows: Any) -> Array:
     return sums
 
 
-def gives_away(values: Array, labels: Array) -> bool:
+def _gives_away(values: Array, labels: Array) -> bool:
     """Whether the values determine the label, or say exactly who is in one class."""
     is_known = ~np.isnan(values)
     distinct, groups = np.unique(values[is_known], return_inverse=True)

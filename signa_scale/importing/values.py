@@ -81,7 +81,7 @@ def sort_of(values: Iterable[str]) -> Sort:
     known = [value for value in values if value not in MISSING]
     if not known:
         return "empty"
-    if all(map(is_number, known)):
+    if all(map(NUMBER.fullmatch, known)):
         are_whole = (float(value.replace(",", ".")).is_integer() for value in known)
         return "whole" if all(are_whole) else "fraction"
     return "time" if all(map(TIME.fullmatch, known)) else "text"

@@ -188,6 +188,15 @@ def test_a_fault_is_named(read, parts, message):
         read(EDGES, **parts)
 
 
+def test_rows_reach_their_nodes_when_threads_share_the_file(read, monkeypatch):
+    # Short lines make DuckDB's buffers small, so that this file fills many.
+    monkeypatch.setattr("signa_scale.importing.tables.text.MAX_LINE", 1000)
+    ids = np.random.default_rng(0).permutation(50_000)
+    nodes = pd.DataFrame({"id": ids, "half": ids / 2, "pair": [f"[{n} 1.5]" for n in ids]})
+    graph = read(EDGES, nodes.to_csv(index=False))
+    assert np.array_equal(graph.features[:, :2], np.arange(50_000)[:, None] / [2, 1])
+
+
 def test_too_many_categories_are_refused(read):
     frame = pd.DataFrame({"id": np.arange(33_000), "town": [f"t{n // 3}" for n in range(33_000)]})
     with pytest.raises(SignaError, match=r"11,000 categories.*--exclude town"):

@@ -303,6 +303,41 @@ def test_the_label_in_disguise_is_no_feature_unless_included(read, capsys, disgu
     assert len(read(RING, nodes, include="other").schema.columns) == 2
 
 
+def test_a_feature_id_that_gives_the_label_away_is_dropped_alone(read, capsys):
+    nodes = people()
+    rows = [(n, "age", age) for n, age in enumerate(nodes.age)]
+    rows += [(n, "is_one", 1) for n in nodes.id[nodes.label == 1]]
+    rows += [(n, "copy", label) for n, label in enumerate(nodes.label)]
+    parts = RING, nodes[["id", "label"]], pd.DataFrame(rows, columns=["node", "feature", "value"])
+    assert read(*parts).features.ravel().tolist() == nodes.age.tolist()
+    assert "(--include keeps it): copy, is_one." in capsys.readouterr().err
+    assert read(*parts, include="copy").schema.columns[0].categories == ["age", "copy"]
+    with pytest.raises(SignaError, match="has a column cpy"):
+        read(*parts, include="cpy")
+
+
+@pytest.mark.parametrize("edges", [RING, np.array([(0, 1), (1, 2), (2, 3)])])
+def test_an_entry_of_an_array_that_gives_the_label_away_is_named(read, capsys, edges):
+    nodes = people()
+    x = np.stack([np.arange(60) / 7, nodes.label], axis=1)
+    assert read(edges, features=x, labels=nodes.label.to_numpy()).num_features == 2
+    assert "The label is given away by entry 1 (from 0)" in capsys.readouterr().err
+
+
+def test_a_first_row_with_two_separators_is_asked_about(read):
+    with pytest.raises(SignaError, match="--delimiter ' '"):
+        read("u p,q,r/v q/w p,r", layout="lists")
+    graph = read("u p,q,r/v q/w p,r", layout="lists", delimiter=" ", header=False)
+    assert links(graph) == ["p-u", "p-w", "q-u", "q-v", "r-u", "r-w"]
+    graph = answering(read, {"delimiter": ","}, "0,1", labels="0,Arts; Crafts/1,Travel")
+    assert labels_of(graph) == ["Arts; Crafts", "Travel"]
+
+
+def test_grouped_thousands_among_decimal_commas_are_refused(read):
+    with pytest.raises(SignaError, match=r"Line 3 .* '1\.200' .*--thousands \."):
+        read("0,1", "id;a/0;950,5/1;1.200")
+
+
 def test_a_feature_that_only_predicts_well_is_kept(read):
     nodes = people().assign(hint=lambda frame: frame.label.where(frame.id % 10 > 0, 0))
     assert len(read(RING, nodes).schema.columns) == 2

@@ -110,13 +110,15 @@ def _are_numbers(sample: list[str]) -> bool:
 
 def _numbers_the_rows(place: Place) -> bool:
     """Whether the column holds each of a run of integers once."""
-    values = set(map(canonical, sample := place.sample))
-    if not FEW < len(values) == len(sample) or not all(v.lstrip("-").isdecimal() for v in values):
+    sample, table = place.sample, place.table
+    if not FEW < len(set(sample)) == len(sample) or sort_of(sample) != "whole":
         return False
-    numbers = f"SELECT TRY_CAST(c{place.column} AS BIGINT) AS n FROM {place.table.view}"
+    numbers = f"SELECT TRY_CAST(c{place.column} AS BIGINT) AS n FROM {table.view}"
     is_run = "count(n) = count(DISTINCT n) AND count(n) = max(n)::HUGEINT - min(n) + 1"
-    is_near = max(map(int, values)) - min(map(int, values)) < place.table.num_rows
-    return is_near and bool(place.table.rows(f"SELECT {is_run} FROM ({numbers})")[0][0])
+    # The sample rules out most columns, which saves a pass over the table for each.
+    values = [float(value.replace(",", ".")) for value in sample]
+    is_near = max(values) - min(values) < table.num_rows
+    return is_near and bool(table.rows(f"SELECT {is_run} FROM ({numbers})")[0][0])
 
 
 def _vector_width(sample: list[str], is_list: bool) -> int:

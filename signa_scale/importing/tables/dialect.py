@@ -59,6 +59,7 @@ def sniff(lines: list[str], file: TextFile) -> Dialect:
     is_alone = (is_lists or role == "labels") and top.isalnum() and not names.is_heading(top)
     delimiter = _delimiter(max([top, *below], key=len) if is_alone else top, options)
     first, *rest = _rows([top, *below], delimiter, options)
+    _check_split(first, rest, delimiter, file)
     if first[1:] and not (any(first[1:]) or is_lists or is_number(first[0])):
         raise SignaError(
             f"Line {start + 1} of {name} is a title or lacks cells. Delete or mend it."
@@ -99,6 +100,17 @@ def _delimiter(row: str, options: TableOptions) -> str:
         return sniffer.sniff(row[:10_000].strip(" ").replace("::", COLONS), DELIMITERS).delimiter
     except csv.Error:
         return ","  # The row has no separator, so the table has one column.
+
+
+def _check_split(first: list[str], rest: list[list[str]], delimiter: str, file: TextFile) -> None:
+    """A first row such as `u1 p1,p2` has two readings. Rows that fit badly suggest the other."""
+    misfits = [cells[0] for cells in rest if len(cells) != len(first)]
+    for mark in DELIMITERS if misfits and not file.options.delimiter and delimiter != "\t" else ():
+        if mark in "".join(first) and all(mark in cell for cell in misfits):
+            raise question(
+                f"The rows of {file.name} have two possible separators.",
+                {flag("delimiter", m.replace(COLONS, "::")): "" for m in (mark, delimiter)},
+            )
 
 
 def _rows(lines: list[str], delimiter: str, options: TableOptions) -> list[list[str]]:

@@ -144,7 +144,7 @@ def _basket_mark(table: Table, column: int, other_end: int) -> str | None:
     """What stands between the ids, if one end's cells seem to hold several, and the other's not."""
     own, other = set(table.samples[column]), set(table.samples[other_end])
     if all(map(BRACKETED.fullmatch, own)):
-        return "," if any(members(cell, None)[1:] for cell in own) else None
+        return next((mark for mark in ", " if any(mark in cell for cell in own)), None)
     for mark in (mark for mark in "|;, " if any(mark in cell for cell in own)):
         counts = Counter(piece for cell in own | other for piece in set(members(cell, mark)))
         pieces = [piece for cell in own if mark in cell for piece in members(cell, mark)]

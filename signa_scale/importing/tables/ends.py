@@ -48,33 +48,39 @@ def choose_ends(table: Table, options: TableOptions) -> Pair:
     return ends
 
 
+def _is_time(table: Table, column: int) -> bool:
+    is_named = bool(names.TIMES & set(names.words(table.columns[column])))
+    return is_named or sort_of(table.samples[column]) == "time"
+
+
 def _may_hold_ids(table: Table, column: int) -> bool:
-    is_time = bool(names.TIMES & set(names.words(table.columns[column])))
-    return sort_of(table.samples[column]) in ("whole", "text") and not is_time
+    return sort_of(table.samples[column]) in ("whole", "text") and not _is_time(table, column)
 
 
 def _by_names(table: Table) -> Pair:
-    every = range(min(len(table.columns), names.MAX_END_COLUMNS))
+    every, header = range(min(len(table.columns), names.MAX_END_COLUMNS)), table.columns
     if len(every) == 2:
-        return next(iter(names.edge_ends(table.columns)), (0, 1))
-    possible = [n for n in every if _may_hold_ids(table, n) or not table.samples[0]]
-    usual = names.edge_ends([table.columns[n] if n in possible else "" for n in every])
-    named = [n for n in possible if names.is_id_like(name := table.columns[n]) and name]
-    # Numbers under `start` and `end` may say when an edge held, if other columns could be its ends.
+        return next(iter(names.edge_ends(header)), (0, 1))
+    usual = names.edge_ends(["" if _is_time(table, n) else header[n] for n in every])
+    possible = [n for n in every if _may_hold_ids(table, n)]
     others = sorted(set(possible).difference(*usual, table.named({"id"})))
     if len(usual) == 1 and not (len(others) > 1 and _may_be_a_span(table, usual[0][0])):
         return usual[0]
-    for candidates in (possible, [n for n in named if names.kind_of(table.columns[n])]):
+    # Such as `user_id` and `item_id`.
+    named_ids = [n for n in possible if names.is_id_like(header[n]) and names.kind_of(header[n])]
+    for candidates in (possible, named_ids):
         if len(candidates) == 2 and not usual:
             return candidates[0], candidates[1]
     rivals = combinations(others if usual or others[1:] else every, 2)
-    raise which_ends(table, usual if usual[1:] else [*usual, *rivals])
+    raise _which_ends(table, usual if usual[1:] else [*usual, *rivals])
 
 
 def _may_be_a_span(table: Table, column: int) -> bool:
+    """Numbers under `start`, or years under `from`, may say when an edge held."""
     words, sample = set(names.words(table.columns[column])), table.samples[column]
-    are_times = "start" in words or ("from" in words and all(map(WHEN.fullmatch, sample)))
-    return are_times and sort_of(sample) == "whole" and "id" not in words
+    are_times = sort_of(sample) == "fraction" or all(map(WHEN.fullmatch, sample))
+    is_named = "start" in words or ("from" in words and are_times)
+    return is_named and sort_of(sample) != "text" and "id" not in words
 
 
 def _by_values(table: Table) -> Pair:
@@ -87,7 +93,10 @@ def _by_values(table: Table) -> Pair:
     if len(every) == 2 and (len(possible) != 1 or not all(table.samples)):
         return 0, 1
     cells = table.head(every, HEAD_ROWS)
-    ids, sorts = [set(c) - set(MISSING) for c in cells], list(map(sort_of, table.samples[:9]))
+    ids, sorts = (
+        [set(c) - set(MISSING) for c in cells],
+        list(map(sort_of, table.samples[:MAX_CANDIDATES])),
+    )
 
     def are_rivals(a: int, b: int) -> bool:
         """Small numbers, such as weights, are among the ids by chance. It takes more than that."""
@@ -104,11 +113,11 @@ def _by_values(table: Table) -> Pair:
     rivals = [(a, b) for a, b in combinations(possible, 2) if b > 1 and are_rivals(a, b)]
     are_flags = len(cells[0]) > 4 and len(ids[0] | ids[1]) <= 2
     if rivals or are_flags or possible[:2] != [0, 1]:
-        raise which_ends(table, [*rivals[:2], (0, 1)])
+        raise _which_ends(table, [*rivals[:2], (0, 1)])
     return 0, 1
 
 
-def which_ends(table: Table, pairs: Sequence[Pair]) -> SignaError:
+def _which_ends(table: Table, pairs: Sequence[Pair]) -> SignaError:
     readings = {
         f"{flag('source', table.spelled(a))} {flag('target', table.spelled(b))}": ""
         for a, b in pairs[:3]

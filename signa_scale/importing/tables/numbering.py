@@ -112,7 +112,6 @@ class Numbering:
             for i, key in enumerate(keys)
         )
         query = f"SELECT {', '.join([*nodes, *cells])} FROM {keys[0].table.view} {joins} {order}"
-        self._database.rows("SET preserve_insertion_order = false")
         num_unknown = 0
         for batch in self._database.batches(query):
             known = batch
@@ -120,9 +119,15 @@ class Numbering:
                 known = known.filter(known[i].is_valid())
             num_unknown += len(batch) - len(known)
             yield known
-        self._database.rows("SET preserve_insertion_order = true")
         if num_unknown:
             self._account_for_unknown(num_unknown, keys)
+
+    def edges(self, ends: Sequence[Key]) -> Iterator[Array]:
+        # Keeping the order is slow. Only edges can do without it, as their rows are not counted.
+        self._database.rows("SET preserve_insertion_order = false")
+        for batch in self.numbered(ends, []):
+            yield np.stack([batch[0].to_numpy(), batch[1].to_numpy()]).T
+        self._database.rows("SET preserve_insertion_order = true")
 
     def _account_for_unknown(self, count: int, keys: Sequence[Key]) -> None:
         _refuse_rows_without_nodes(keys)

@@ -37,6 +37,8 @@ def _parsed(table: Table, column: int, cells: Any) -> Any:
         plain = pc.replace_substring_regex(text, thousands_mark(mark), "")
         text = pc.if_else(are_grouped, plain, text)
     if table.dialect and table.dialect.decimal == ",":
+        for grouped in text.filter(pc.match_substring_regex(text, f"^{grouped_number('.')}$"))[:1]:
+            raise _not_a_number(table, column, grouped.as_py())
         text = pc.replace_substring(text, ",", ".")
     # Most columns hold only numbers, and this is several times faster than what follows.
     with suppress(pa.ArrowInvalid):
@@ -45,7 +47,7 @@ def _parsed(table: Table, column: int, cells: Any) -> Any:
     text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
     pattern = f"(?i)^({NUMBER.pattern.replace('[.,]', '[.]')})$"
     for word in cells.filter(pc.invert(pc.match_substring_regex(text, pattern)))[:1]:
-        raise not_a_number(table, column, word.as_py())
+        raise _not_a_number(table, column, word.as_py())
     return text.cast(pa.float64())
 
 
@@ -54,7 +56,7 @@ def _where(table: Table, column: int, cell: str) -> str:
     return found[0] if found else table.name
 
 
-def not_a_number(table: Table, column: int, cell: str) -> SignaError:
+def _not_a_number(table: Table, column: int, cell: str) -> SignaError:
     name, marks = table.spelled(column), [mark for mark in ",. '" if is_grouped(cell, mark)]
     remedy = f"Pass {flag('thousands', marks[0])} if it has thousands separators" if marks else ""
     return SignaError(

@@ -141,8 +141,7 @@ def _number(database: Database, parts: Parts, graph_id: Place | None) -> Numberi
 
 def _edges(parts: Parts, numbering: Numbering, notes: list[str]) -> Iterator[Array]:
     for edges in parts.edges:
-        for batch in numbering.numbered(edges.ends, []):
-            yield np.stack([batch[0].to_numpy(), batch[1].to_numpy()]).T
+        yield from numbering.edges(edges.ends)
     if numbering.num_dropped:
         notes.append(f"Dropped {numbering.num_dropped:,} rows with unknown ids.")
 

@@ -19,7 +19,7 @@ from signa_scale.importing.values import JOINER
 
 MAX_LINE = 2_000_000
 BLOCK = 1 << 20
-SAMPLE_LINES = 2000
+MIN_SAMPLE_LINES = 100
 SPACES = " \t\u00a0"
 
 
@@ -32,7 +32,8 @@ class PlainCopy:
         self._quote = "" if file.options.quotes is False else '"'
         blocks = _blocks(original, file)
         head = next(blocks, "") + next(blocks, "")
-        self.dialect = sniff(head.split("\n", SAMPLE_LINES)[:SAMPLE_LINES], file)
+        num_lines = max(MIN_SAMPLE_LINES, head.count("\n", 0, BLOCK // 16))
+        self.dialect = sniff(head.split("\n", num_lines)[:num_lines], file)
         skipped = self.dialect.lines_before_data
         head = "\n" * skipped + head.split("\n", skipped)[-1]
         self._is_padded = has_quotes = False
