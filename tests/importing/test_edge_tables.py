@@ -80,7 +80,7 @@ def test_an_odd_id_far_below_the_sample_stays_distinct(read):
         ('s,d/1,2/"3,4/5,6', "Line 3 .* quotation mark"),
         ("alice,bob/carol,dave", "--header or --no-header"),
         ("0,1/alice,bob/bob,carol", "--header or --no-header"),
-        ("My graph,/1,2/3,4", "Line 1 .* title"),
+        ("My graph,/1,2/3,4", "first row .* title"),
         ("Exported,today/source,target/1,2", "Line 2 .* looks like the header"),
         ("source,target/1,2/source,target/3,4", "also occurs as node ids"),
         ("x,y,z/1,2,3", "candidates are x, y, z.* Pass one of:\n  --source x --target y"),

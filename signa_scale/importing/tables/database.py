@@ -41,7 +41,8 @@ class Database:
             f"SET threads = {threads}; SET enable_progress_bar = false; "
             "SET streaming_buffer_size = '16MB'; "
             # The edges must stream past the node numbers, whatever the planner guesses of sizes.
-            "SET disabled_optimizers = 'join_order,build_side_probe_side'"
+            # And a long IN list must not become a join, which would lose the order of the rows.
+            "SET disabled_optimizers = 'join_order,build_side_probe_side,in_clause'"
         )
 
     def make_room_for(self, num_columns: int) -> None:

@@ -60,10 +60,6 @@ def sniff(lines: list[str], file: TextFile) -> Dialect:
     delimiter = _delimiter(max([top, *below], key=len) if is_alone else top, options)
     first, *rest = _rows([top, *below], delimiter, options)
     _check_split(first, rest, delimiter, file)
-    if first[1:] and not (any(first[1:]) or is_lists or is_number(first[0])):
-        raise SignaError(
-            f"Line {start + 1} of {name} is a title or lacks cells. Delete or mend it."
-        )
     has_header = _has_header(first, rest, file, is_lists)
     if has_header is None:
         raise header_question(f"line {start + 1} of {name} ({top[:60]})")
@@ -103,7 +99,13 @@ def _delimiter(row: str, options: TableOptions) -> str:
 
 
 def _check_split(first: list[str], rest: list[list[str]], delimiter: str, file: TextFile) -> None:
-    """A first row such as `u1 p1,p2` has two readings. Rows that fit badly suggest the other."""
+    """The first row may be a title, or have two readings, as `u1 p1,p2` has."""
+    is_lists = file.options.layout == "lists"
+    if first[1:] and not (any(first[1:]) or is_lists or is_number(first[0])):
+        raise SignaError(
+            f"The first row of {file.name} ({first[0][:40]}) looks like a title, or like a row "
+            "with cells missing. Delete or complete it."
+        )
     misfits = [cells[0] for cells in rest if len(cells) != len(first)]
     for mark in DELIMITERS if misfits and not file.options.delimiter and delimiter != "\t" else ():
         if mark in "".join(first) and all(mark in cell for cell in misfits):
@@ -119,7 +121,8 @@ def _rows(lines: list[str], delimiter: str, options: TableOptions) -> list[list[
         lines = [" ".join(line.split()) for line in lines]
     text = "\n".join(lines)
     # Python's reader refuses very long cells, and what they hold does not matter here.
-    text = re.sub(rf'"[^"\n]{{9999,}}"|[^"\n{re.escape(delimiter)}]{{9999,}}', "long", text)
+    plain = f'[^"\n{re.escape(delimiter)}]'
+    text = re.sub(f'"[^"\n]{{9999,}}"|(?<!{plain}){plain}{{9999,}}', "long", text)
     reader = csv.reader(
         io.StringIO(text.replace("::", COLONS) if delimiter == COLONS else text),
         delimiter=delimiter,

@@ -97,8 +97,7 @@ class Slots:
     def _sql(self, n: int, column: Column) -> str:
         if column.kind == "vector":
             items, is_text = self._table.items(n, VECTOR_MARKS), self._table.types[n] == "VARCHAR"
-            is_missing = f"list_contains({list(MISSING)}, c{n})"
-            return f"if({is_missing}, NULL, {items})" if is_text else items
+            return f"if(c{n} IN {MISSING}, NULL, {items})" if is_text else items
         return self._table.text(n) if column.kind == "category" else f"c{n}"
 
     def _read(self, n: int, column: Column, cells: Any, done: int) -> Array:

@@ -73,10 +73,7 @@ class Table:
         return member if self.types[column].endswith("]") else f"""trim({member}, ' ''"')"""
 
     def batches(self, cells: Sequence[str], width: int = 0, limit: str = "") -> Iterator[Any]:
-        """Arrow batches of the SQL expressions `cells`, which make `width` values a row.
-
-        Rows keep their order unless a cell needs a join, which DuckDB makes of a long `IN` list.
-        """
+        """Arrow batches of the SQL expressions `cells`, which make `width` values a row."""
         query = f"SELECT {', '.join(cells)} FROM {self.view} {limit}"
         # Each column costs a call a batch, so a table of many gets more rows than its share.
         size = CHUNK_VALUES // max(4 * width, 4 * len(cells), 16) * (len(cells) // 256 + 1)
