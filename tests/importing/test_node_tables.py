@@ -171,6 +171,7 @@ MANY = "/".join(f"{n},{n % 9}.5" for n in range(1, 30_000))
         ({"nodes": "id,split/1,train/2,later/3,test"}, "'later'"),
         ({"nodes": "id,target/1,0.5/2,1/3,2"}, "quantity"),
         ({"nodes": "id," + ",".join(f"f{n}" for n in range(10_001))}, "limit is 10,000"),
+        ({"labels": "id,label"}, "a header and no rows"),
         ({"labels": "id,label/a,1/b,0"}, "No id in column id"),
         (
             {"features": "node,feature,value/1,a,1/1,a,2"},

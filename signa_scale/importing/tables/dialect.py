@@ -71,12 +71,13 @@ def sniff(lines: list[str], file: TextFile) -> Dialect:
     else:
         is_folded = is_lists or (role == "labels" and (is_ragged or bool(options.multilabel)))
     data = [cells for cells in (rest if has_header else [first, *rest]) if len(cells) == len(first)]
+    header_lines = 1 + "".join(first).count("\n") if has_header else 0
     declared = re.match(r"%\s*(bip|a?sym)\b", lines[0])
     return Dialect(
         delimiter,
         [*columns, "2"][:2] if is_folded else columns,
         has_header,
-        start + has_header * (1 + "".join(first).count("\n")),
+        start + header_lines,
         "." if role == "edges" else _decimal_mark(data, delimiter, file),
         is_folded,
         declared and declared[1],

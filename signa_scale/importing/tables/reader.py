@@ -132,6 +132,8 @@ def _number(database: Database, parts: Parts, graph_id: Place | None) -> Numberi
     for key in unchecked if not keeps_all else ():
         ends = [end for end in parts.ends if end.side == key.side]
         if ends and key not in ends and not key.count_shared(ends):
+            if key.table.num_rows == 0:
+                raise SignaError(f"{key.table.name} has a header and no rows.")
             raise SignaError(
                 f"No id in column {key.name} of {key.table.name} occurs in {ends[0].table.name}. "
                 "Name the right column with --id, or pass --unknown-ids keep."

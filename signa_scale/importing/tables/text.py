@@ -127,7 +127,7 @@ class PlainCopy:
                 f"{where} has {'more' if int(found[2]) > int(found[1]) else 'fewer'} cells than "
                 f"the {found[1]} of its first row ({self.describe()}). Mend or delete the row, "
                 "quote cells that hold the separator, delete a title, or pass --delimiter."
-            ) + " If it is an adjacency list, pass --layout lists." * may_be_lists
+            ) + (" If it is an adjacency list, pass --layout lists." if may_be_lists else "")
         if "unterminated quote" in complaint:
             return (
                 f"{where} has a quotation mark that is not closed, or text after a closing one. "
