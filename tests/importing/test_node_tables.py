@@ -171,6 +171,7 @@ MANY = "/".join(f"{n},{n % 9}.5" for n in range(1, 30_000))
         ({"nodes": "id,split/1,train/2,later/3,test"}, "'later'"),
         ({"nodes": "id,target/1,0.5/2,1/3,2"}, "quantity"),
         ({"nodes": "id," + ",".join(f"f{n}" for n in range(10_001))}, "limit is 10,000"),
+        ({"labels": "id,label"}, "a header and no rows"),
         ({"labels": "id,label/a,1/b,0"}, "No id in column id"),
         (
             {"features": "node,feature,value/1,a,1/1,a,2"},
@@ -186,6 +187,15 @@ MANY = "/".join(f"{n},{n % 9}.5" for n in range(1, 30_000))
 def test_a_fault_is_named(read, parts, message):
     with pytest.raises(SignaError, match=message):
         read(EDGES, **parts)
+
+
+def test_rows_reach_their_nodes_when_threads_share_the_file(read, monkeypatch):
+    # Short lines make DuckDB's buffers small, so that this file fills many.
+    monkeypatch.setattr("signa_scale.importing.tables.text.MAX_LINE", 1000)
+    ids = np.random.default_rng(0).permutation(50_000)
+    nodes = pd.DataFrame({"id": ids, "half": ids / 2, "pair": [f"[{n} 1.5]" for n in ids]})
+    graph = read(EDGES, nodes.to_csv(index=False))
+    assert np.array_equal(graph.features[:, :2], np.arange(50_000)[:, None] / [2, 1])
 
 
 def test_too_many_categories_are_refused(read):
