@@ -164,7 +164,7 @@ class EmbedConfig(Section):
 
 class ProbeConfig(Section):
     split: Literal["auto", "random"] = "auto"
-    splits: Count = 20
+    splits: Count | None = None  # None leaves it to the number of test nodes
 
 
 class Config(Section):

@@ -7,6 +7,7 @@ import torch_geometric.typing
 from graphs import planted
 
 import signa_scale as signa
+from signa_scale.importing.text_vectors import text_column
 
 PUBLISHED = os.environ.get("SIGNA_RAW")
 
@@ -30,6 +31,15 @@ def published(monkeypatch):
         monkeypatch.setenv("SIGNA_RAW", PUBLISHED)
 
     return use
+
+
+@pytest.fixture(scope="session")
+def default_text_model():
+    """Downloads it, or skips where that is not possible."""
+    try:
+        return text_column("", None).model
+    except signa.SignaError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture

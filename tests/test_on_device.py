@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from graphs import cli, logged, planted, set_flags, store, tiny
+from graphs import cli, logged, planted, planted_arrays, set_flags, store, tiny
 
 import signa_scale as signa
 from signa_scale.nn.model import Signa
@@ -81,6 +81,25 @@ def test_the_default_recipe_agrees_with_the_cpu(tmp_path, layout):
     assert here["baseline"]["micro_f1"] == pytest.approx(there["baseline"]["micro_f1"], abs=0.05)
     other = planted(tmp_path / "other", 150, sparse_features=layout == "sparse")
     assert signa.embed(run, other, tmp_path / "other.npy").shape == (150, 32)
+
+
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_weights_links_and_refreshing_agree_with_the_cpu(tmp_path, encoder):
+    edges, x, *_ = planted_arrays()
+    weights = np.random.default_rng(0).lognormal(size=len(edges))
+    graph = store(tmp_path / "graph", 211, edges, x, weights=weights, holdout=0.2)
+    changes = {"model.encoder": encoder, "train.steps": 40, "embed.channels": "signa+1,spectrum"}
+    cpu = {"train.device": "cpu"}
+    run = signa.train(graph, tmp_path / "run", on_device(changes))
+    reference = signa.train(graph, tmp_path / "cpu", on_device(changes | cpu))
+    assert np.mean(losses(run)[-20:]) == pytest.approx(np.mean(losses(reference)[-20:]), abs=0.05)
+    here, there = (signa.evaluate(run, settings=where)["links"] for where in ({}, cpu))
+    assert here["mrr"] == pytest.approx(there["mrr"], abs=0.005)
+    for verb, key in ((signa.recommend, "score"), (signa.similar, "cosine")):
+        here, there = ([row[key] for row in verb(run, settings=where)] for where in ({}, cpu))
+        np.testing.assert_allclose(here, there, atol=1e-4)
+    refreshed = signa.train(graph, tmp_path / "refreshed", start_from=run)
+    assert abs(signa.embed(refreshed).array - signa.embed(run).array).mean() < 0.05
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)

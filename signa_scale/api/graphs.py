@@ -29,6 +29,7 @@ def import_graph(
     nodes: Any = None,
     features: Any = None,
     labels: Any = None,
+    holdout: Any = None,
     like: PathLike | None = None,
     feature_dtype: str = "fp32",
     overwrite: bool = False,
@@ -38,7 +39,8 @@ def import_graph(
 
     `graph` is a file, a folder, a networkx graph, a PyG `Data` or a list of them, or the edges
     alone. Each part is a file, a data frame or an array; `edges` and `features` may also be SciPy
-    matrices. `like` is a run whose columns and categories to use. `options` are the fields of
+    matrices. `holdout` is a share of the edges to keep out of training, or a table of such edges.
+    `like` is a run whose columns and categories to use. `options` are the fields of
     `TableOptions`, such as `label="category"`.
     """
     for name, path in (("out", out), ("like", like)):
@@ -50,7 +52,7 @@ def import_graph(
     ):
         if not isinstance(text, str):
             raise wrong_type(name, "text", text)
-    inputs = Inputs(graph, edges, nodes, features, labels)
+    inputs = Inputs(graph, edges, nodes, features, labels, holdout)
     if unknown := set(options) - set(TableOptions.__dataclass_fields__):
         hint = suggestion(min(unknown), TableOptions.__dataclass_fields__)
         raise SignaError(f"import_graph has no option {min(unknown)}. {hint}")

@@ -42,9 +42,16 @@ def import_(
     labels: Annotated[
         list[Path] | None, _input("Labels of some or all nodes. Can be repeated.")
     ] = None,
+    holdout: Annotated[
+        str | None, _input("Edges to keep out of training: a share such as 0.1, or a table.")
+    ] = None,
     like: Annotated[Path | None, _input("A run, whose columns and categories to use.")] = None,
     source: Annotated[str | None, _column("One end of an edge.")] = None,
     target: Annotated[str | None, _column("The other end.")] = None,
+    weight: Annotated[str | None, _column("An edge's weight.")] = None,
+    edge_summaries: Annotated[
+        bool | None, _column("Summarise the edges' numbers for each node. Default: with --weight.")
+    ] = None,
     id: Annotated[str | None, _column("The node id, or row-number if there is none.")] = None,
     label: Annotated[
         list[str] | None, _column("The label; repeat for several 0/1 columns.")
@@ -55,6 +62,10 @@ def import_(
     include: Annotated[list[str] | None, _column("These are features too, though dropped.")] = None,
     exclude: Annotated[list[str] | None, _column("These are not features.")] = None,
     categorical: Annotated[list[str] | None, _column("These hold categories.")] = None,
+    text: Annotated[list[str] | None, _column("These are embedded by a language model.")] = None,
+    text_model: Annotated[
+        str | None, _column("A sentence-transformers model, by name or as a folder.")
+    ] = None,
     layout: Annotated[
         str | None, _reading("Of the edges: pairs, lists, matrix or transposed.")
     ] = None,

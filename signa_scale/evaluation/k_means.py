@@ -8,8 +8,8 @@ from torch import Tensor
 
 from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.evaluation.probe import unit_rows
-from signa_scale.evaluation.samples import sample_nodes
 from signa_scale.progress import Bar
+from signa_scale.tensors.permutation import sample_nodes
 from signa_scale.tensors.products import affine
 
 RESTARTS = 10
@@ -17,6 +17,8 @@ MAX_PASSES = 100
 # Stop when a pass lowers the summed squared distance by less than this share.
 TOLERANCE = 1e-5
 SAMPLE_VALUES = 1 << 24
+# More nodes than this would hardly move a centre.
+NODES_PER_CLUSTER = 4096
 
 
 def assign(x: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,7 +53,7 @@ def _lloyd(passes: Callable[[], Iterable[Tensor]], centres: Tensor, bar: Bar) ->
 
 
 def k_means(embeddings: Array, count: int, device: torch.device) -> Tensor:
-    """Centres [1, count, d]: restarts compete on a bounded sample, and the best sees every node."""
+    """Centres [1, count, d]: restarts compete on a sample, and the best sees a larger one."""
     from sklearn.cluster import kmeans_plusplus
 
     num_nodes, width = embeddings.shape
@@ -61,13 +63,12 @@ def k_means(embeddings: Array, count: int, device: torch.device) -> Tensor:
     starts = [
         kmeans_plusplus(seeds, min(count, len(seeds)), random_state=n)[0] for n in range(RESTARTS)
     ]
-    sample = sample.to(device)
+    sample, more = sample.to(device), sample_nodes(num_nodes, NODES_PER_CLUSTER * count)
 
-    def everything() -> Iterator[Tensor]:
-        return (
-            unit_rows(embeddings[rows]).to(device) for rows in row_chunks(num_nodes, width + count)
-        )
+    def more_rows() -> Iterator[Tensor]:
+        for rows in row_chunks(len(more), width + count):
+            yield unit_rows(embeddings[more[rows]]).to(device)
 
     with Bar("Clustering", MAX_PASSES) as bar:
         centres = _lloyd(lambda: [sample], torch.from_numpy(np.stack(starts)).to(device), bar)
-        return centres if len(sample) == num_nodes else _lloyd(everything, centres, bar)
+        return centres if len(sample) >= len(more) else _lloyd(more_rows, centres, bar)

@@ -9,7 +9,7 @@ from signa_scale.disk.chunks import Array, row_chunks
 from signa_scale.evaluation.probe import unit_rows
 from signa_scale.evaluation.splits import Rows
 from signa_scale.store.graph import Graph
-from signa_scale.tensors.permutation import permute
+from signa_scale.tensors.permutation import sample_nodes
 from signa_scale.tensors.products import affine
 
 NUM_PAIRS = 10_000
@@ -17,10 +17,6 @@ RANK_ROWS = 4096
 # Embeddings count as collapsed if unrelated nodes are this alike, or if their rank is this low.
 COLLAPSED_COSINE = 0.99
 COLLAPSED_RANK = 1.5
-
-
-def sample_nodes(num_nodes: int, size: int) -> Array:
-    return np.sort(permute(np.arange(min(size, num_nodes)), num_nodes, seed=0))
 
 
 def sample_labelled(graph: Graph, size: int) -> Array:

@@ -67,12 +67,12 @@ def build(source: GraphSource, out: Path, options: StoreOptions) -> Graph:
     # An import can take hours, in which the user may put a file into the old store.
     with atomic(out, before_switch=lambda: check_store_folder(out, overwrite=True)) as folder:
         folder.mkdir()
-        with scratch_folder(folder / "edges") as scratch:
-            edges, features, schema = _write_content(source, graph_ptr, options, folder, scratch)
         if source.ids is not None:
             from signa_scale.store.ids import write_ids
 
             write_ids(folder, source.ids)
+        with scratch_folder(folder / "edges") as scratch:
+            edges, features, schema = _write_content(source, graph_ptr, options, folder, scratch)
         schema.write(folder)
         labels = _write_labels(folder, source.labels)
         if source.splits is not None:
@@ -126,7 +126,7 @@ def _write_content(
     tally, schema, values = _EdgeTally(), source.schema, source.features
     listed, holdout, summaries = tally.counted(source, graph_ptr), None, None
     if source.holdout is not None:
-        holdout = Holdout(source.holdout, graph_ptr, scratch)
+        holdout = Holdout(source.holdout, graph_ptr, folder, scratch)
         listed = holdout.remaining(listed)
     if schema.summarised_columns is not None:
         summaries = EdgeSummaries(schema.summarised_columns, source.num_nodes, scratch)
@@ -135,7 +135,7 @@ def _write_content(
     structure = write_structure(folder, chunks, graph_ptr, schema.weight_column is not None)
     tally.stored = len(structure.indices) // 2
     if holdout:
-        tally.held_out, tally.removed = holdout.write(folder), holdout.num_removed
+        tally.held_out, tally.removed = holdout.write(), holdout.num_removed
         if tally.stored == 0:
             raise SignaError("--holdout leaves no edge to train on.")
     if summaries:
@@ -144,7 +144,9 @@ def _write_content(
         schema = schema.model_copy(update={"columns": [*schema.columns, *columns]})
     schema = schema.model_copy(update={"structural": values is None})
     values = log_degrees(structure) if values is None else values
-    return tally, write_features(folder, values, source.num_nodes, options.feature_dtype), schema
+    num_full = sum(c.width for c in schema.columns if c.kind in ("text", "summary"))
+    features = write_features(folder, values, source.num_nodes, options.feature_dtype, num_full)
+    return tally, features, schema
 
 
 def _summary(graph: Graph, edges: _EdgeTally) -> Iterator[str]:

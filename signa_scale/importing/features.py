@@ -17,6 +17,7 @@ from signa_scale.store.graph import SparseFeatures
 
 # Above this share of non-zeros a dense matrix product is faster than summing weight rows.
 MAX_SPARSE_DENSITY = 0.05
+MAX_FULL_SHARE = 0.3
 
 
 class StoredFeatures(NamedTuple):
@@ -25,9 +26,12 @@ class StoredFeatures(NamedTuple):
 
 
 def write_features(
-    folder: Path, pieces: Iterable[Any], num_nodes: int, dtype: str
+    folder: Path, pieces: Iterable[Any], num_nodes: int, dtype: str, num_full: int = 0
 ) -> StoredFeatures:
-    """Write rows in the form they arrive in, and convert them if their density says so."""
+    """Write rows in the form they arrive in, and convert them if their density says so.
+
+    `num_full` columns, such as a text's, have no zeros. They may be few beside many sparse ones.
+    """
     stream = iter(pieces)
     first = next(stream, None)
     if first is None or first.shape[1] == 0:
@@ -36,7 +40,8 @@ def write_features(
     checked = _checked(itertools.chain([first], stream), shape, dtype)
     arrives_sparse = sparse.issparse(first)
     non_zeros = (_write_sparse if arrives_sparse else _write_dense)(folder, checked, shape, dtype)
-    is_sparse = non_zeros <= MAX_SPARSE_DENSITY * shape[0] * shape[1]
+    allowed = num_full if num_full <= MAX_FULL_SHARE * shape[1] else 0
+    is_sparse = non_zeros <= MAX_SPARSE_DENSITY * shape[0] * shape[1] + allowed * shape[0]
     if is_sparse and not arrives_sparse:
         _write_sparse(folder, in_chunks(map_array(folder / "x.npy")), shape, dtype)
         (folder / "x.npy").unlink()

@@ -1,5 +1,6 @@
 """Recognising what the user handed over, and choosing its reader."""
 
+import numbers
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from signa_scale.disk.chunks import Array
 from signa_scale.disk.scratch import scratch_folder
 from signa_scale.errors import SignaError
 from signa_scale.importing import accepted
@@ -22,6 +24,7 @@ from signa_scale.importing.options import LABEL_OPTIONS, TableOptions
 from signa_scale.importing.readers import arrays, graphsaint, ogb, ppi, tu
 from signa_scale.importing.readers.workbooks import read_sheets
 from signa_scale.importing.source import GraphSource
+from signa_scale.importing.values import is_number
 from signa_scale.runtime.interrupts import interruptible
 from signa_scale.store.schema import Schema
 
@@ -39,16 +42,32 @@ class Inputs(NamedTuple):
     nodes: Any = None
     features: Any = None
     labels: Any = None
+    # A share of the edges to keep out of training, or tables of such edges.
+    holdout: Any = None
 
     def parts(self) -> list[Part]:
         parts = []
-        for role in self._fields[1:]:
+        for role in self._fields[1:-1]:
             value = getattr(self, role)
             items = value if _is_several(role, value) else [] if value is None else [value]
             parts += [(role, _as_path(item)) for item in items]
         for role, value in parts:
             accepted.check_part(role, value)
         return parts
+
+    @property
+    def held_out_share(self) -> float | None:
+        is_share = isinstance(self.holdout, numbers.Real | str) and is_number(str(self.holdout))
+        if is_share and not 0 < float(self.holdout) < 1:
+            raise SignaError(
+                f"--holdout is a share between 0 and 1, or a file, not {self.holdout}."
+            )
+        return float(self.holdout) if is_share else None
+
+    def held_out_parts(self) -> list[Part]:
+        if self.holdout is None or self.held_out_share:
+            return []
+        return [("holdout", value) for _, value in Inputs(edges=self.holdout).parts()]
 
 
 def _is_several(role: str, value: Any) -> bool:
@@ -82,7 +101,19 @@ def open_source(
     feature_dtype: str = "fp32",
 ) -> Iterator[GraphSource]:
     with _open_reader(inputs, options, scratch, like) as source:
-        yield with_offsets(source, feature_dtype, like)
+        share, holdout = inputs.held_out_share, source.holdout
+        if holdout is None and (listed := inputs.held_out_parts()):
+            holdout = [_as_node_numbers(value) for _, value in listed]
+        yield with_offsets(replace(source, holdout=share or holdout), feature_dtype, like)
+
+
+def _as_node_numbers(edges: Any) -> Array:
+    """Held-out edges for a graph that came as arrays."""
+    if not arrays.is_array(edges):
+        raise SignaError(
+            "The graph is made of arrays, so --holdout takes a share, or an array of node numbers."
+        )
+    return arrays.edge_pairs(edges)
 
 
 @contextmanager
@@ -118,7 +149,8 @@ def _open_reader(
         from signa_scale.importing.tables.reader import read_tables
 
         with interruptible(), closing(Database(scratch, options)) as database:
-            source = read_tables(database, _with_matrix_nodes(parts, options), like)
+            parts = _with_matrix_nodes(parts, options) + inputs.held_out_parts()
+            source = read_tables(database, parts, like)
             source.notes.extend(notes)
             yield source
 
@@ -128,14 +160,14 @@ def _parts_of(
 ) -> tuple[list[Part], list[str]]:
     """The parts of a graph that is given whole, and notes on what was not read."""
     if isinstance(graph, Path) and graph.is_dir():
-        return folder_parts(graph, needs_edges=like is None)
+        return folder_parts(graph, needs_edges=not (like and like.has_node_features))
     if format_of(graph) in WORKBOOKS and not options.sheet:
         roles = {sheet: role_of(sheet) for sheet in read_sheets(graph)}
         if "edges" in roles.values():
             unread = unread_note(graph, [Path(sheet) for sheet in roles if not roles[sheet]])
             return [(role, graph) for role in dict.fromkeys(roles.values()) if role], unread
-    # A lone table is the edges; but a trained model's new graph must bring features.
-    is_nodes = like and not _is_network(graph)
+    # A lone table is the edges, unless a trained model needs features from its new graph.
+    is_nodes = like and like.has_node_features and not _is_network(graph)
     return [("nodes" if is_nodes else "edges", graph)], []
 
 
@@ -155,7 +187,8 @@ def _unpacked(role: str, value: Any, options: TableOptions) -> list[Part]:
 
     unusable = ("source", "target", "id", "layout", "bipartite")
     options.refuse(unusable, "a network says itself what its nodes and edges are")
-    edges, nodes = networks.as_tables(networks.read_file(value) if format_of(value) else value)
+    network = networks.read_file(value) if format_of(value) else value
+    edges, nodes = networks.as_tables(network)
     return [("edges", edges), ("nodes", nodes)]
 
 

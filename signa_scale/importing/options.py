@@ -1,6 +1,7 @@
 """The choices that a user can make about how tables are read, and how to ask for one."""
 
 import codecs
+import os
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -26,6 +27,8 @@ class TableOptions:
 
     source: str | None = None
     target: str | None = None
+    weight: str | None = None
+    edge_summaries: bool | None = None
     id: str | None = None
     label: Sequence[str] = ()
     label_separator: str | None = None
@@ -37,6 +40,8 @@ class TableOptions:
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    text: Sequence[str] = ()
+    text_model: str | None = None
     layout: str | None = None
     bipartite: bool | None = None
     unknown_ids: str = "error"
@@ -56,6 +61,8 @@ class TableOptions:
         mark = self.delimiter
         if mark not in (None, "::") and not (mark and len(mark) == 1 and mark.isascii()):
             raise SignaError(f"--delimiter is one character, ::, tab or space, not {mark!r}.")
+        if self.text_model and not self.text:
+            raise SignaError("--text-model is for the columns that --text names.")
         if self.thousands and self.thousands == self.decimal:
             raise SignaError("--decimal and --thousands must differ.")
         try:
@@ -96,6 +103,7 @@ def _checked(name: str, kind: object, value: object) -> object:
 
 
 def _text(name: str, value: object) -> str:
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if type(value) is not int and not isinstance(value, str):
         raise wrong_type(name, "text, or a column's number", value)
     return str(value)

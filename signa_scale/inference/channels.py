@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -21,7 +20,7 @@ from signa_scale.nn.feature_basis import FeatureBasis, basis_rank
 from signa_scale.runtime.process import Runtime
 from signa_scale.runtime.transfer import send, send_rows
 from signa_scale.store.graph import Graph
-from signa_scale.tensors.permutation import permute
+from signa_scale.tensors.permutation import sample_nodes
 from signa_scale.tensors.products import affine
 from signa_scale.tensors.rows import Features, as_tensor, feature_tensors, select_rows
 
@@ -71,15 +70,13 @@ def feature_width(graph: Graph, fitted: Fitted) -> int:
     return basis_rank(graph.num_features) if directions is None else directions.shape[1]
 
 
-def sample_nodes(graph: Graph, most: int) -> Array:
-    return np.sort(permute(np.arange(min(most, graph.num_nodes)), graph.num_nodes, seed=0))
-
-
 def sample_features(graph: Graph, nodes: Array | None = None) -> Features:
     """The stored features of `nodes`, or of a bounded sample."""
     if nodes is None:
         values_per_row = max(graph.feature_bytes // (4 * graph.num_nodes), 1)
-        nodes = sample_nodes(graph, min(SAMPLE_NODES, max(SAMPLE_VALUES // values_per_row, 1024)))
+        nodes = sample_nodes(
+            graph.num_nodes, min(SAMPLE_NODES, max(SAMPLE_VALUES // values_per_row, 1024))
+        )
     return select_rows(feature_tensors(graph.features, graph.num_features), as_tensor(nodes))
 
 
@@ -179,7 +176,7 @@ class Mixer:
 
     def _axes(self, stage: Rows, width: int) -> Tensor:
         """The leading axes of the uncentred rows, which keep their inner products best."""
-        sample = as_tensor(sample_nodes(self._graph, SAMPLE_NODES))
+        sample = as_tensor(sample_nodes(self._graph.num_nodes, SAMPLE_NODES))
         gram = torch.zeros((), dtype=torch.float64)
         for nodes in sample.split(2048):
             x = stage(slice(0, self._graph.num_nodes), nodes)

@@ -28,6 +28,7 @@ from signa_scale.store.graph import Graph
 from signa_scale.store.homophily import homophily
 from signa_scale.store.ownership import PAGE, PAGE_MARK, check_report_folder, report_files
 from signa_scale.store.run import Run
+from signa_scale.tensors.permutation import sample_nodes
 
 MAP_NODES = 2000
 CURVE_POINTS = 400
@@ -120,7 +121,7 @@ def _similarity_figures(graph: Graph, embeddings: Array, raw: Rows) -> dict[str,
 
 def _node_map(graph: Graph, embeddings: Array) -> NodeMap | None:
     """None if there are too few nodes, or they all look alike."""
-    nodes = samples.sample_nodes(graph.num_nodes, MAP_NODES)
+    nodes = sample_nodes(graph.num_nodes, MAP_NODES)
     if _has_classes(graph):
         nodes = samples.sample_labelled(graph, MAP_NODES)
     x = unit_rows(embeddings[nodes])

@@ -5,8 +5,9 @@ An edge is packed into one int64 key, the source in its upper half, so sorting k
 
 import itertools
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -59,7 +60,10 @@ def external_sort(pieces: Iterable[Keyed], folder: Path) -> Iterator[Keyed]:
         [run.part(cut[i], cut[i + 1]) for run, cut in zip(runs, cuts, strict=True)]
         for i in range(len(pivots))
     )
-    yield from (merged for _, merged in worked_ahead(ranges, _merged, SORTERS, SORTERS))
+    yield from (
+        merged
+        for _, merged in worked_ahead(ranges, partial(_merged, kind="stable"), SORTERS, SORTERS)
+    )
 
 
 def _grouped(pieces: Iterable[Keyed]) -> Iterator[list[Keyed]]:
@@ -74,13 +78,14 @@ def _grouped(pieces: Iterable[Keyed]) -> Iterator[list[Keyed]]:
         yield group
 
 
-def _merged(pieces: list[Keyed]) -> Keyed:
+def _merged(pieces: list[Keyed], kind: Literal["stable"] | None = None) -> Keyed:
+    """NumPy's stable sort is the faster one for pieces that are sorted already."""
     keys = np.concatenate([piece.keys for piece in pieces])
     weights = [piece.weights for piece in pieces if piece.weights is not None]
     if weights:
         distinct, places = np.unique(keys, return_inverse=True)
         return Keyed(distinct, np.bincount(places, np.concatenate(weights), len(distinct)))
-    keys.sort()
+    keys.sort(kind=kind)
     is_first = np.ones(len(keys), bool)
     np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
     return Keyed(keys[is_first])

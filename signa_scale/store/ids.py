@@ -30,14 +30,18 @@ def write_ids(folder: Path, pieces: Iterable[Any]) -> None:
             text.append(np.frombuffer(byte_buffer, np.uint8)[ends[0] : ends[-1]])
 
 
+def read_ids(folder: Path, num_nodes: int) -> Any:
+    """The memory-mapped Arrow array that `write_ids` wrote, or None."""
+    if not (folder / "id_offsets.npy").exists():
+        return None
+    buffers = (map_array(folder / f"id_{name}.npy") for name in ("offsets", "bytes"))
+    return pa.LargeStringArray.from_buffers(num_nodes, *map(pa.py_buffer, buffers))
+
+
 class NodeIds:
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._schema, self.text = graph, graph.schema, None
-        if (graph.path / "id_offsets.npy").exists():
-            buffers = (map_array(graph.path / f"id_{name}.npy") for name in ("offsets", "bytes"))
-            self.text = pa.LargeStringArray.from_buffers(
-                graph.num_nodes, *map(pa.py_buffer, buffers)
-            )
+        self._graph, self._schema = graph, graph.schema
+        self.text = read_ids(graph.path, graph.num_nodes)
 
     def columns(self, nodes: Array) -> dict[str, Any]:
         """The `id` column for these nodes and, in a bipartite graph, `kind`."""

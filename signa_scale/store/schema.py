@@ -17,7 +17,8 @@ class Column(BaseModel, frozen=True):
     """A source of consecutive features.
 
     The cells of a `members` column are lists of categories. An `ids` column is a file of feature
-    ids for each node. A `summary` is computed from the node's edges, and `text` by a language model.
+    ids for each node. A `summary` is computed from the node's edges, and `text` by a language
+    model.
     """
 
     name: str
@@ -54,6 +55,12 @@ class Schema(BaseModel, frozen=True):
     # The two sides of a bipartite graph. The first `num_first_kind` nodes are of the first.
     kinds: list[str] = []
     num_first_kind: int = 0
+
+    @property
+    def has_node_features(self) -> bool:
+        """Whether any feature was given for the nodes, and is not computed from the edges."""
+        kinds = {column.kind for column in self.columns}
+        return not self.structural and kinds != {"summary"}
 
     def feature_meanings(self) -> dict[str, Any]:
         """What the features stand for, apart from how gaps in them were filled."""

@@ -29,6 +29,11 @@ def permute(positions: Array, size: int, seed: int) -> Array:
     return cells.astype(np.int64)
 
 
+def sample_nodes(num_nodes: int, size: int) -> Array:
+    """A sorted sample, the same each time."""
+    return np.sort(permute(np.arange(min(size, num_nodes)), num_nodes, seed=0))
+
+
 def _feistel(cells: Array, side: int, keys: Array) -> Array:
     modulus = np.uint64(side)
     left, right = np.divmod(cells, modulus)

@@ -54,6 +54,23 @@ def test_every_verb_leaves_nothing_behind(graph, tmp_path, tidy):
         tidy()
 
 
+def test_links_weights_and_refreshing_leave_nothing_behind(read, tmp_path, tidy):
+    edges = pd.DataFrame(np.random.default_rng(0).integers(1, 60, (400, 3)), columns=list("uvw"))
+    graph = read(edges, weight="w", holdout=0.2)
+    run = signa.train(graph, tmp_path / "run", settings={"model.dim": 8, "train.steps": 2})
+    new = pd.DataFrame({"u": [99], "v": [3], "w": [2]})
+    for verb in (
+        lambda: read(edges, holdout=edges[:9]),
+        lambda: signa.train(graph, tmp_path / "next", start_from=run),
+        lambda: signa.evaluate(run),
+        lambda: signa.recommend(run, out=tmp_path / "r.csv"),
+        lambda: signa.recommend(run, graph=new),
+        lambda: signa.similar(run, graph=new, out=tmp_path / "s.csv"),
+    ):
+        verb()
+        tidy()
+
+
 def test_tables_and_new_nodes_leave_nothing_behind(read, tmp_path, tidy):
     nodes = pd.DataFrame({"id": list("abcd"), "size": [1, 2, 3, 5], "colour": list("rgrg")})
     run = signa.train(read("a,b/b,c/c,d", nodes, header=False), tmp_path / "run", tiny())

@@ -168,7 +168,7 @@ def test_the_summary_says_what_was_dropped_and_ignored(read, capsys):
     summary = capsys.readouterr().err
     expected = [
         "weight, time",
-        "direction",
+        "undirected",
         "1 without edges",
         "merged 1",
         "1 self-loops",

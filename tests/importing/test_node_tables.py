@@ -81,7 +81,7 @@ def test_ids_text_labels_and_splits_never_become_features(read, capsys):
     widths = {column.name: column.width for column in graph.schema.columns}
     assert widths == {"age": 1, "zip": 2, "group_id": 3, "paid": 2}
     summary = capsys.readouterr().err
-    assert all(text in summary for text in ("id-like: facebook_id, row", "free text: page_name"))
+    assert all(text in summary for text in ("id-like: facebook_id, row", "embeds it): page_name"))
     assert (graph.schema.class_names, graph.labels[:2].tolist()) == (["x", "y"], [1, 0])
     assert graph.splits[:4, 0].tolist() == [1, 2, 3, 0]
     assert read(EDGES, frame.sample(frac=1, random_state=0)).manifest == graph.manifest

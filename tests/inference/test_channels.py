@@ -11,8 +11,8 @@ from sklearn.preprocessing import normalize
 
 import signa_scale as signa
 from signa_scale.inference.spectrum import REGULARISATION, write_spectrum
-from signa_scale.store.spectrum import Spectrum
 from signa_scale.runtime.process import Runtime
+from signa_scale.store.spectrum import Spectrum
 from signa_scale.training.settings import choose_config
 
 QUICK = {"train.steps": 30, "train.precision": "fp32", "probe.splits": 2}

@@ -52,5 +52,5 @@ def clustering_scores(embeddings: Array, graph: Graph, device: torch.device) -> 
         "nmi": 2 * information / (of_classes + of_clusters) if of_classes else 0.0,
         "homogeneity": information / of_classes if of_classes else 1.0,
         "clusters": count,
-        "protocol": f"k-means on unit rows of all nodes, tightest of {RESTARTS} starts",
+        "protocol": f"k-means on unit rows, tightest of {RESTARTS} starts",
     }

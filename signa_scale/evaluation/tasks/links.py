@@ -16,7 +16,7 @@ from signa_scale.ranking.link_scores import LinkScores, work_per_node
 from signa_scale.ranking.walks import Walks
 from signa_scale.store.graph import Graph
 from signa_scale.store.held_out import HeldOut
-from signa_scale.tensors.permutation import permute
+from signa_scale.tensors.permutation import sample_nodes
 from signa_scale.tensors.rows import SparseRows, as_tensor, select_rows
 
 LIST_LENGTH = 20
@@ -62,8 +62,8 @@ def _nodes_to_score(held_out: HeldOut, walks: Walks) -> tuple[Tensor, int]:
     )
     if len(nodes) * work <= MAX_WORK:
         return as_tensor(nodes), len(nodes)
-    size = min(max(SAMPLE_WORK // work, MIN_SAMPLE), len(nodes))
-    return as_tensor(nodes[permute(np.arange(size), len(nodes), seed=0)]), len(nodes)
+    size = max(SAMPLE_WORK // work, MIN_SAMPLE)
+    return as_tensor(nodes[sample_nodes(len(nodes), size)]), len(nodes)
 
 
 def rank_scores(

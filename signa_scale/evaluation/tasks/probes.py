@@ -9,6 +9,9 @@ from signa_scale.evaluation.tasks import LabelledTask, Results, Sections
 
 # Beyond this many labelled feature values, the raw features are probed only when asked for.
 MAX_DEFAULT_RAW_VALUES = 120_000_000
+PAPER_SPLITS = 20
+# With this many labels, one split's score is within about 0.1 points of the mean of many.
+ONE_SPLIT_LABELS = 100_000
 
 
 class EncoderProbe(LabelledTask):
@@ -45,7 +48,8 @@ class RawFeatureProbe(LabelledTask):
 def splits_to_score(results: Results) -> list[Split]:
     settings, train = results.config.probe, results.config.train
     is_random, num_stored = settings.split == "random", results.graph.manifest.num_splits
-    num_splits = settings.splits
+    is_large = results.graph.manifest.num_labelled >= ONE_SPLIT_LABELS
+    num_splits = settings.splits or (1 if is_large else PAPER_SPLITS)
     if train.inductive or train.validate_every:
         # Training saw a part of the first split, and other splits would test on those nodes.
         num_splits = 1

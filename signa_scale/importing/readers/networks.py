@@ -56,15 +56,24 @@ def as_tables(graph: Any) -> tuple[Any, Any]:
         raise SignaError("The graph has no nodes.")
     ids, row_of = _ids(list(graph)), {node: row for row, node in enumerate(graph)}
     ends = [pa.array([row_of[edge[n]] for edge in graph.edges()], pa.int64()) for n in (0, 1)]
-    edges = pa.table({"source": ids.take(ends[0]), "target": ids.take(ends[1])})
-    records = [record for _, record in graph.nodes(data=True)]
-    attributes = dict.fromkeys(name for record in records for name in record)
-    columns = {str(name): _column([record.get(name) for record in records]) for name in attributes}
+    # The ends are found by name, so an attribute's name must not compete with theirs.
+    described = _attributes([record for *_, record in graph.edges(data=True)])
+    ends_alike = {(word,) for pair in names.ENDS for word in pair}
+    described = {
+        f"edge {n}" if names.kind_of(n) in ends_alike else n: c for n, c in described.items()
+    }
+    edges = pa.table({"source": ids.take(ends[0]), "target": ids.take(ends[1])} | described)
+    columns = _attributes([record for _, record in graph.nodes(data=True)])
     # An attribute must not be taken for the ids.
     columns = {
         f"attribute {n}" if names.plain(n) in names.NODE_IDS else n: c for n, c in columns.items()
     }
     return edges, pa.table({"id": ids} | columns)
+
+
+def _attributes(records: list[dict[Any, Any]]) -> dict[str, Any]:
+    attributes = dict.fromkeys(name for record in records for name in record)
+    return {str(name): _column([record.get(name) for record in records]) for name in attributes}
 
 
 def _ids(nodes: list[Any]) -> Any:

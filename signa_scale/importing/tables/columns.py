@@ -10,6 +10,7 @@ from signa_scale.importing.tables import names
 from signa_scale.importing.tables.keys import NUMBER_TYPES, Key
 from signa_scale.importing.tables.roles import Place, Roles
 from signa_scale.importing.tables.table import MAX_COUNTED
+from signa_scale.importing.text_vectors import text_column
 from signa_scale.importing.values import (
     BRACKETED,
     FEW,
@@ -40,7 +41,12 @@ def choose_columns(keys: Sequence[Key], roles: Roles) -> dict[Place, Column]:
     taken = set()
     for key in keys:
         places = [place for place in roles.places if place.key == key and place not in roles.uses]
-        found = {p: _by_sample(p, p in roles.named, p in roles.categorical) for p in places}
+        found = {
+            p: text_column(p.name, key.table.options.text_model)
+            if p in roles.texts
+            else _by_sample(p, p in roles.named, p in roles.categorical)
+            for p in places
+        }
         # What is left are categories, which one pass over the table counts for all columns.
         left = [place.column for place in places if found[place] is None]
         counts = dict(zip(left, key.table.count_values(left), strict=True))
@@ -89,7 +95,7 @@ def _by_sample(place: Place, is_chosen: bool, is_categorical: bool) -> Column | 
     if not is_chosen and (is_time or (are_days and names.EVENTS & set(names.words(name)))):
         return "a date"
     if (is_chosen or not names.is_id_like(name)) and not (is_categorical or is_time):
-        if is_typed_number or _are_numbers(sample):
+        if is_typed_number or are_numbers(sample):
             is_count = not is_chosen and _numbers_the_rows(place)
             return "id-like" if is_count else Column(name=name, kind="number", means=[0])
         if width := _vector_width(sample, is_list):
@@ -99,7 +105,7 @@ def _by_sample(place: Place, is_chosen: bool, is_categorical: bool) -> Column | 
     return Column(name=name, kind="members", separator=mark) if mark else None
 
 
-def _are_numbers(sample: list[str]) -> bool:
+def are_numbers(sample: list[str]) -> bool:
     """Mostly numbers means numbers: a stray word is a fault, not a reason to make categories."""
     odd = [v for v in sample if not (is_number(v) or any(is_grouped(v, m) for m in ",. '"))]
     words = [value for value in odd if not DRESSED_NUMBER.fullmatch(value)]
@@ -157,7 +163,7 @@ def _categories(place: Place, counts: Mapping[str, int], is_chosen: bool) -> Col
     is_names = hardly_repeats(len(categories), sum(sizes[category] for category in categories))
     if not is_chosen and (is_names or (is_too_many and names.is_id_like(place.name))):
         has_spaces = 2 * sum(" " in category for category in categories) > len(categories)
-        return "free text" if has_spaces else "id-like"
+        return "free text (--text embeds it)" if has_spaces else "id-like"
     if is_too_many:
         at_least = "at least " if len(counts) > MAX_COUNTED else ""
         raise SignaError(

@@ -72,13 +72,14 @@ def sniff(lines: list[str], file: TextFile) -> Dialect:
         is_folded = is_lists or (role == "labels" and (is_ragged or bool(options.multilabel)))
     data = [cells for cells in (rest if has_header else [first, *rest]) if len(cells) == len(first)]
     header_lines = 1 + "".join(first).count("\n") if has_header else 0
+    has_numbers = role != "edges" or options.weight or options.edge_summaries
     declared = re.match(r"%\s*(bip|a?sym)\b", lines[0])
     return Dialect(
         delimiter,
         [*columns, "2"][:2] if is_folded else columns,
         has_header,
         start + header_lines,
-        "." if role == "edges" else _decimal_mark(data, delimiter, file),
+        _decimal_mark(data, delimiter, file) if has_numbers else ".",
         is_folded,
         declared and declared[1],
     )

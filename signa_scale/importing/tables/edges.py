@@ -37,10 +37,10 @@ def read_edges(table: Table, options: TableOptions) -> Edges:
         return _from_two_rows(table, side)
     is_folded = bool(table.dialect and table.dialect.is_folded)
     ends = (0, 1) if is_folded else choose_ends(table, options)
-    summary = f"{table.heading}\n  ends, direction ignored: {table.listing(ends)}"
-    if others := [n for n, name in enumerate(table.columns) if name and n not in ends]:
-        summary += f"\n  ignored (weights and times are not used): {table.listing(others)}"
+    summary = f"{table.heading}\n  ends: {table.listing(ends)}"
+    others = [n for n, name in enumerate(table.columns) if name and n not in ends]
     if is_folded or layout == "lists" or any(table.types[n].endswith("]") for n in ends):
+        summary += f"\n  ignored: {table.listing(others)}" if others else ""
         return _from_lists(table, ends, side, f"{summary}\n  lists: one edge for each member")
     for own, other in (ends, ends[::-1]) if layout is None else ():
         if mark := _basket_mark(table, own, other):
@@ -114,7 +114,7 @@ def _from_two_rows(table: Table, side: int) -> Edges:
     if len(rows) != 2:
         raise SignaError(f"--layout transposed is for two rows, which {table.name} does not have.")
     pairs = _held(table, source=rows[0], target=rows[1])
-    summary = f"{table.heading}\n  ends, direction ignored: the two rows"
+    summary = f"{table.heading}\n  ends: the two rows"
     return Edges((Key.of(pairs, 0), Key.of(pairs, 1, side)), [], summary)
 
 

@@ -54,7 +54,9 @@ def _is_time(table: Table, column: int) -> bool:
 
 
 def _may_hold_ids(table: Table, column: int) -> bool:
-    return sort_of(table.samples[column]) in ("whole", "text") and not _is_time(table, column)
+    is_weight = table.find(table.options.weight or "") == column
+    is_id_sort = sort_of(table.samples[column]) in ("whole", "text")
+    return is_id_sort and not (is_weight or _is_time(table, column))
 
 
 def _by_names(table: Table) -> Pair:

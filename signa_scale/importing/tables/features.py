@@ -20,7 +20,9 @@ from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.numbers import as_numbers
 from signa_scale.importing.tables.roles import Place
 from signa_scale.importing.tables.table import Table
+from signa_scale.importing.text_vectors import text_vectors
 from signa_scale.importing.values import MISSING, canonical
+from signa_scale.progress import Bar
 from signa_scale.store.schema import Column
 
 UNSEEN = -1
@@ -80,7 +82,8 @@ class Slots:
         self._spans = list(map(slice, [0, *ends], ends))
         path, width = table.database.scratch / f"{table.view}.npy", ends[-1]
         # Numbers keep their precision until it is known which of them need an offset.
-        is_single = (table.types[n].startswith("FLOAT") for n, c in columns.items() if c.means)
+        numeric = [n for n, c in columns.items() if c.kind in ("number", "vector")]
+        is_single = (table.types[n].startswith("FLOAT") for n in numeric)
         dtype = np.dtype(np.float32 if all(is_single) else np.float64)
         require_space(path, dtype.itemsize * num_nodes * width, f"Reading {table.name}")
         with ArrayWriter(path, dtype, (width,)) as writer:
@@ -88,22 +91,25 @@ class Slots:
                 writer.append(np.full((rows.stop - rows.start, width), np.nan, dtype))
         self._slots, done = np.lib.format.open_memmap(path, "r+"), 0
         cells = [self._sql(n, column) for n, column in columns.items()]
-        for batch in table.batches(cells, width):
-            parts = [self._read(n, columns[n], batch[i], done) for i, n in enumerate(columns)]
-            targets = nodes[done : done + len(batch)]
-            self._slots[targets[targets >= 0]] = np.vstack(parts).T[targets >= 0]
-            done += len(batch)
+        with Bar(f"Reading {table.name}", len(nodes)) as bar:
+            for batch in table.batches(cells, width):
+                parts = [self._read(n, columns[n], batch[i], done) for i, n in enumerate(columns)]
+                targets = nodes[done : done + len(batch)]
+                self._slots[targets[targets >= 0]] = np.vstack(parts).T[targets >= 0]
+                bar.update(done := done + len(batch))
 
     def _sql(self, n: int, column: Column) -> str:
         if column.kind == "vector":
             items, is_text = self._table.items(n, VECTOR_MARKS), self._table.types[n] == "VARCHAR"
             return f"if(c{n} IN {MISSING}, NULL, {items})" if is_text else items
-        return self._table.text(n) if column.kind == "category" else f"c{n}"
+        return self._table.text(n) if column.kind in ("category", "text") else f"c{n}"
 
     def _read(self, n: int, column: Column, cells: Any, done: int) -> Array:
         """The slots of one column in a batch, with a row for each slot. NaN is missing."""
         if column.kind == "number":
             return as_numbers(self._table, n, cells)
+        if column.kind == "text":
+            return self._embedded(column, [cell.strip() for cell in cells.to_pylist()]).T
         if column.kind == "category":
             encoded = cells.dictionary_encode()
             texts = pa.array(map(canonical, encoded.dictionary.to_pylist()), pa.string())
@@ -124,6 +130,12 @@ class Slots:
         vectors[lengths > 0] = as_numbers(self._table, n, cells.flatten()).reshape(-1, column.width)
         return vectors.T
 
+    def _embedded(self, column: Column, texts: list[str]) -> Array:
+        vectors = np.zeros((len(texts), column.width), np.float32)
+        if present := [row for row, text in enumerate(texts) if text]:
+            vectors[present] = text_vectors([texts[row] for row in present], column.model)
+        return vectors
+
     def measure(self, trains: Array | None) -> None:
         """Count missing values, and take the means that replace them from the training nodes."""
         missing, count, total = np.zeros((3, self._slots.shape[1]))
@@ -135,7 +147,7 @@ class Slots:
             total += np.nansum(values, 0, np.float64)
         for n, (column, span) in enumerate(zip(self.columns, self._spans, strict=True)):
             changes: dict[str, Any] = {"num_missing": int(missing[span].sum())}
-            if column.means and trains is not None:
+            if column.kind in ("number", "vector") and trains is not None:
                 changes["means"] = (total[span] / count[span].clip(1)).tolist()
             self.columns[n] = column.model_copy(update=changes)
 

@@ -122,11 +122,11 @@ class Numbering:
         if num_unknown:
             self._account_for_unknown(num_unknown, keys)
 
-    def edges(self, ends: Sequence[Key]) -> Iterator[Array]:
+    def edges(self, ends: Sequence[Key], cells: Sequence[str]) -> Iterator[tuple[Array, list[Any]]]:
         # Keeping the order is slow. Only edges can do without it, as their rows are not counted.
         self._database.rows("SET preserve_insertion_order = false")
-        for batch in self.numbered(ends, []):
-            yield np.stack([batch[0].to_numpy(), batch[1].to_numpy()]).T
+        for batch in self.numbered(ends, cells):
+            yield np.stack([batch[0].to_numpy(), batch[1].to_numpy()]).T, batch.columns[2:]
         self._database.rows("SET preserve_insertion_order = true")
 
     def _account_for_unknown(self, count: int, keys: Sequence[Key]) -> None:

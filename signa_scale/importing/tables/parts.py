@@ -18,23 +18,30 @@ from signa_scale.importing.tables.keys import Key, node_key, side_key
 from signa_scale.importing.tables.table import Table, stack
 from signa_scale.store.schema import Schema
 
+EDGE_OPTIONS = ("source", "target", "layout", "weight", "edge_summaries")
 TEXT_OPTIONS = ("header", "delimiter", "quotes", "decimal", "thousands")
 
 
 class Parts:
-    """`sources` pairs each table or array with its role: edges, nodes, features or labels."""
+    """`sources` pairs each table or array with its role: edges, holdout, nodes and so on."""
 
     def __init__(self, database: Database, sources: Sequence[tuple[str, Any]], earlier: Schema):
         self._database, self._earlier, options = database, earlier, database.options
-        self.options = replace(options, bipartite=True) if earlier.kinds else options
+        self.options = replace(
+            options,
+            bipartite=True if earlier.kinds else options.bipartite,
+            weight=options.weight or earlier.weight_column,
+        )
         self.edges: list[Edges] = []
+        self.held_out: list[Edges] = []
         # Every column that names the nodes of edges, and what the first two are called.
         self.ends: list[Key] = []
         self.end_names = earlier.edge_columns
+        lists = {"edges": self.edges, "holdout": self.held_out}
         for role, source in sources:
-            if role == "edges":
-                self._add_edges(self._open(role, source))
-        keys = _stack_shards(self._open_node_tables([s for s in sources if s[0] != "edges"]))
+            if role in lists:
+                lists[role].append(self._read_edges(self._open("edges", source)))
+        keys = _stack_shards(self._open_node_tables([s for s in sources if s[0] not in lists]))
         # Tables of `node,feature,value` rows, and those with a row for each node.
         self.long = [key for key in keys if long_columns(key)]
         self.wide = [key for key in keys if key not in self.long]
@@ -43,7 +50,7 @@ class Parts:
             (database.copies, TEXT_OPTIONS, "no input is a text table"),
             (database.copies or ".json" in formats, ["encoding"], "no input is text"),
             (formats & set(WORKBOOKS), ["sheet"], "no input is a workbook"),
-            (self.edges, ["source", "target", "layout"], "there is no table of edges"),
+            (self.edges, EDGE_OPTIONS, "there is no table of edges"),
             (self.edges or earlier.kinds, ["bipartite"], "there are no edges"),
             (keys, ["id", "unknown_ids"], "there is no table of nodes"),
         ]:
@@ -57,7 +64,7 @@ class Parts:
         file = TextFile(name, role, self.options, is_node)
         return open_table(self._database, indexed.plain_table(role, source), file)
 
-    def _add_edges(self, table: Table) -> None:
+    def _read_edges(self, table: Table) -> Edges:
         if table.dialect and table.dialect.declared and self.options.bipartite is None:
             self.options = replace(self.options, bipartite=table.dialect.declared == "bip")
         options, known = self.options, self.end_names
@@ -65,9 +72,10 @@ class Parts:
         if known and table.has_names and set(known) <= set(table.columns) and not options.source:
             is_bipartite = bool(options.bipartite)
             options = replace(options, source=known[0], target=known[1], bipartite=is_bipartite)
-        self.edges.append(edges := read_edges(table, options))
+        edges = read_edges(table, options)
         self.ends += [*edges.ends, *edges.listed]
         self.end_names = [end.table.spelled(end.column) for end in self.ends[:2]]
+        return edges
 
     def _key(self, role: str, source: Any, id_name: str | None = None) -> Key:
         table = self._open(role, source)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from signa_scale.disk.chunks import Array
 from signa_scale.errors import SignaError, listing
 from signa_scale.importing.leaks import without_leaks
 from signa_scale.importing.options import LABEL_OPTIONS, ROW_NUMBER
-from signa_scale.importing.source import Chunks, GraphSource
+from signa_scale.importing.source import Chunks, GraphSource, ListedEdges
 from signa_scale.importing.tables.columns import choose_columns, match_columns
 from signa_scale.importing.tables.database import Database
+from signa_scale.importing.tables.edge_columns import EdgeColumns
 from signa_scale.importing.tables.entries import long_columns
 from signa_scale.importing.tables.features import FeatureMatrix
 from signa_scale.importing.tables.keys import Key
@@ -23,7 +23,13 @@ from signa_scale.importing.tables.targets import Targets
 from signa_scale.store.graph import Role
 from signa_scale.store.schema import Column, Schema
 
-KINDS = {"number": "numbers", "vector": "vectors", "category": "categories", "members": "sets"}
+KINDS = {
+    "number": "numbers",
+    "vector": "vectors",
+    "category": "categories",
+    "members": "sets",
+    "text": "text",
+}
 
 
 def read_tables(
@@ -31,10 +37,14 @@ def read_tables(
 ) -> GraphSource:
     """With `like`, the features are those of an earlier graph: its columns and categories."""
     parts = Parts(database, sources, like or Schema())
-    options, known = parts.options, like.columns if like else []
-    roles = Roles(parts.wide, options)
+    options, known = parts.options, [c for c in like.columns if c.kind != "summary"] if like else []
+    edge_columns = EdgeColumns(parts.edges, options, like)
+    roles = Roles(
+        parts.wide, replace(options, exclude=edge_columns.not_of_edges(options.exclude, parts.wide))
+    )
     options.refuse(() if roles.labels else LABEL_OPTIONS, "there are no labels")
-    options.refuse(["columns", "include"] if known else (), "the features are those of the run")
+    fixed = ["columns", "include"] * bool(known) + ["text", "edge_summaries"] * bool(like)
+    options.refuse(fixed, "the features are those of the run")
     chosen = _choose_features(parts, roles, known)
     numbering = _number(database, parts, roles.graph_id)
     nodes_of = {key: numbering.of_rows(key) for key in parts.wide}
@@ -60,17 +70,23 @@ def read_tables(
         integer_ids=numbering.are_integers and not all(key.is_typed_text for key in keys),
         id_columns=[key.name for key in parts.wide],
         edge_columns=parts.end_names,
+        weight_column=edge_columns.weight,
+        summarised_columns=edge_columns.summarised,
         kinds=parts.end_names if options.bipartite else [],
         num_first_kind=numbering.num_first_side if options.bipartite else 0,
     )
-    notes = [edges.summary for edges in parts.edges]
+    notes = [*map(edge_columns.describe, parts.edges)]
+    notes += [f"{edges.summary}\n  held out" for edges in parts.held_out]
+    held_out = (ends for edges in parts.held_out for ends, _ in numbering.edges(edges.ends, []))
     source = GraphSource(
         numbering.num_nodes,
-        _edges(parts, numbering, notes),
+        _edges(parts, edge_columns, numbering, notes),
         Chunks(matrix.chunks) if matrix.width else None,
         labels,
         splits,
         numbering.graph_ptr() if roles.graph_id else None,
+        holdout=held_out if parts.held_out else None,
+        like=like,
         ids=numbering.ids(),
         schema=schema,
     )
@@ -141,9 +157,11 @@ def _number(database: Database, parts: Parts, graph_id: Place | None) -> Numberi
     return numbering
 
 
-def _edges(parts: Parts, numbering: Numbering, notes: list[str]) -> Iterator[Array]:
+def _edges(
+    parts: Parts, columns: EdgeColumns, numbering: Numbering, notes: list[str]
+) -> Iterator[ListedEdges]:
     for edges in parts.edges:
-        yield from numbering.edges(edges.ends)
+        yield from columns.read(edges, numbering)
     if numbering.num_dropped:
         notes.append(f"Dropped {numbering.num_dropped:,} rows with unknown ids.")
 

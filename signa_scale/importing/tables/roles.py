@@ -57,7 +57,8 @@ class Roles:
         excluded, self.categorical = self._all(options.exclude), self._all(options.categorical)
         # The columns that the user has made features. --include may also name a feature id.
         self.named = self._all([*options.columns, *filter(self.find, options.include)])
-        self.named |= self.categorical - set(self.labels)
+        self.texts = self._all(options.text)
+        self.named |= self.texts | self.categorical - set(self.labels)
         flagged = {*self.labels, *self._all([n for n in (options.split, options.graph_id) if n])}
         for place in self.named & flagged:
             raise SignaError(f"The {place} is a label, split or graph id: it cannot be a feature.")

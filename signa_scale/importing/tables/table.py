@@ -115,6 +115,10 @@ class Table:
         found = self.rows(query, *parameters)
         return (self.locate(found[0][0]), found[0][1]) if found else None
 
+    def where_missing(self, column: int) -> str:
+        found = self.first_where(f"trim({self.text(column)}) IN {(*MISSING, 'nan')}", "1")
+        return found[0] if found else self.name
+
     @cached_property
     def _by_spelling(self) -> list[tuple[Callable[[str], str], dict[str, int]]]:
         numbered = list(enumerate(self.columns))[::-1]
