@@ -124,7 +124,7 @@ def _fitted_coefficients(whole: Walks, runtime: Runtime, folder: Path) -> list[f
     walks = Walks(rest, whole.sources, whole.targets, runtime)
     gram = torch.zeros(len(usual), len(usual), dtype=torch.float64)
     products = torch.zeros(len(usual), dtype=torch.float64)
-    for batch in nodes.split(max(walks.batch_size // 2, 1)):
+    for batch in nodes.split(walks.batch_size // 2):
         # A node with many edges has small chances. Scaling them up makes all nodes count alike.
         scale = walks.degree[send(batch, walks.device)].T.sqrt()
         polynomials = walks.polynomials(batch, recipe_for(walks).longest_walk)

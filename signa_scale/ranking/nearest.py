@@ -13,7 +13,7 @@ from signa_scale.tensors.rows import as_tensor
 
 # The queries that share one pass over the candidates, and the scores that are held at a time.
 QUERY_BATCH = 1024
-BLOCK_SCORES = 1 << 22
+BLOCK_SCORES = 1 << 23
 MAX_BLOCK_VALUES = 1 << 22
 
 

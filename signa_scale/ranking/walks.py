@@ -12,9 +12,10 @@ from signa_scale.runtime.transfer import send
 from signa_scale.sampling.neighbor_sums import Adjacency
 from signa_scale.store.adjacency import Structure
 
-# A batch has a value for each node and query. On a CPU these should stay in the cache.
-BATCH_VALUES = {"cpu": 1 << 23, "cuda": 1 << 27}
-MIN_BATCH, MAX_BATCH = 4, 1024
+# A batch has a value for each node and query, and there is a limit to those.
+MAX_BATCH_VALUES = {"cpu": 1 << 23, "cuda": 1 << 27}
+# On a CPU, narrow rows stay in the cache, which is worth more than sharing a pass over the edges.
+MIN_BATCH, MAX_BATCH = 4, {"cpu": 32, "cuda": 1024}
 CHUNK_VALUES = {"cpu": 1 << 19, "cuda": 1 << 27}
 
 
@@ -35,8 +36,8 @@ class Walks:
         strength = degree.clamp(min=1) * (1 if means is None else means[:, None])
         # Columns with a value for each node. A node's strength is the sum of its weights.
         self.degree, self.strength = send((degree, strength), self.device)
-        most = BATCH_VALUES[self.device.type] // structure.num_nodes
-        self.batch_size = min(max(most - most % 16 or most, MIN_BATCH), MAX_BATCH)
+        most = MAX_BATCH_VALUES[self.device.type] // structure.num_nodes
+        self.batch_size = min(max(most, MIN_BATCH), MAX_BATCH[self.device.type])
 
     @property
     def is_bipartite(self) -> bool:

@@ -96,7 +96,7 @@ def test_a_failure_is_reported_as_itself_and_leaves_nothing(graph, tmp_path, mon
         store(tmp_path / "g", 2, [(0, 1)], np.array([[1], [np.nan]]))
     train_until(2, monkeypatch, graph, tmp_path / "run", tiny(GCONV))
     run = signa.train(graph, tmp_path / "run", tiny(GCONV))
-    monkeypatch.setattr("signa_scale.inference.streaming.sum_rows", lambda *_: 1 / 0)
+    monkeypatch.setattr("signa_scale.sampling.neighbor_sums.sum_rows", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         signa.evaluate(run)
     tidy()

@@ -43,7 +43,7 @@ class Links(Task):
         graph, runtime = self.graph, self.results.runtime
         assert graph.held_out is not None
         walks = Walks(graph.structure, *graph.sides, runtime)
-        nodes, num_eligible = _nodes_to_score(graph.held_out, walks)
+        nodes, num_eligible = nodes_to_score(graph.held_out, walks)
         ours = LinkScores(walks, embeddings, runtime, self.results.scratch)
         section = rank_scores(ours, walks, graph, nodes, "links")
         plain = Walks(graph.structure._replace(weights=None), *graph.sides, runtime)
@@ -54,7 +54,7 @@ class Links(Task):
         return {"links": section | {"num_nodes": len(nodes), "num_eligible": num_eligible}}
 
 
-def _nodes_to_score(held_out: HeldOut, walks: Walks) -> tuple[Tensor, int]:
+def nodes_to_score(held_out: HeldOut, walks: Walks) -> tuple[Tensor, int]:
     """The sources with a held-out edge, or a sample of them; and how many there are in all."""
     sources, work = walks.sources, work_per_node(walks)
     nodes = sources.start + np.flatnonzero(
