@@ -2,18 +2,18 @@
 
 import faiss
 import numpy as np
-import torch
 
 from benchmarks.common import heading, side_by_side
 from signa_scale.disk.chunks import chunks
 from signa_scale.ranking.nearest import QUERY_BATCH, nearest
+from signa_scale.runtime.process import Runtime
 
 SHAPES = [(20_000, 512), (40_000, 128)]
 COUNT = 10
 
 
 def ours(x: np.ndarray) -> np.ndarray:
-    nodes, cpu = np.arange(len(x)), torch.device("cpu")
+    nodes, cpu = np.arange(len(x)), Runtime.start("cpu").device
     batches = chunks(len(x), QUERY_BATCH)
     found = [nearest(x[rows], x, range(len(x)), COUNT, cpu, nodes[rows]) for rows in batches]
     return np.concatenate([matches.nodes for matches in found])

@@ -12,6 +12,9 @@ from signa_scale.runtime.transfer import send
 from signa_scale.sampling.neighbor_sums import Adjacency
 from signa_scale.store.adjacency import Structure
 
+# This share of the mean degree is added to each node's, as edges that lead nowhere. A walk through
+# a node with few edges is weak evidence, and would otherwise count the most.
+ADDED_DEGREE = 1.0
 # A batch has a value for each node and query, and there is a limit to those.
 MAX_BATCH_VALUES = {"cpu": 1 << 23, "cuda": 1 << 27}
 # On a CPU, narrow rows stay in the cache, which is worth more than sharing a pass over the edges.
@@ -30,18 +33,35 @@ class Walks:
     ) -> None:
         self.structure, self.sources, self.targets = structure, sources, targets
         self.device = runtime.device
+        # The numbers of hops that can end at a target which is not yet a neighbour.
+        self.lengths = (3, 5, 7, 9, 11) if self.is_bipartite else (2, 3, 4, 5, 6)
         self.adjacency = Adjacency(structure, runtime.home_for(structure.nbytes))
         degree = self.adjacency.degree(torch.arange(structure.num_nodes)).float()[:, None]
         means = self.adjacency.mean_weights
-        strength = degree.clamp(min=1) * (1 if means is None else means[:, None])
-        # Columns with a value for each node. A node's strength is the sum of its weights.
-        self.degree, self.strength = send((degree, strength), self.device)
+        padded = degree + max(ADDED_DEGREE * float(degree.mean()), 1.0)
+        strength = padded if means is None else padded * means[:, None]
+        # The padding shrinks a walk at each hop. Undoing that on average keeps the terms distinct.
+        shrinking = float((degree.square() / padded).sum() / degree.sum()) if degree.any() else 1.0
+        # Each is a column with a value for each node.
+        columns = (
+            degree,
+            shrinking * strength,
+            (padded * strength).sqrt(),
+            degree.clamp(min=1) / padded,
+        )
+        self.degree, self._divisor, self._size, self._real_share = send(columns, self.device)
         most = MAX_BATCH_VALUES[self.device.type] // structure.num_nodes
         self.batch_size = min(max(most, MIN_BATCH), MAX_BATCH[self.device.type])
 
     @property
     def is_bipartite(self) -> bool:
         return self.sources != self.targets
+
+    @property
+    def work_per_node(self) -> int:
+        """The additions that the walks from one node take."""
+        per_hop = len(self.structure.indices) + 4 * self.structure.num_nodes
+        return per_hop * self.lengths[-1] // (2 if self.is_bipartite else 1)
 
     def at_targets(self, values: Tensor) -> Tensor:
         return values[self.targets.start : self.targets.stop]
@@ -60,11 +80,7 @@ class Walks:
             rows = slice(reached.start + chunk.start, reached.start + chunk.stop)
             yield rows, self.adjacency.sums(values, rows)
 
-    def lengths(self, longest: int) -> range:
-        """The numbers of hops that can end at a target which is not yet a neighbour."""
-        return range(3, longest + 1, 2) if self.is_bipartite else range(2, longest + 1)
-
-    def polynomials(self, nodes: Tensor, longest: int) -> Iterator[Tensor]:
+    def polynomials(self, nodes: Tensor) -> Iterator[Tensor]:
         """For each of `lengths`, that Chebyshev polynomial of the mean over neighbours.
 
         Powers of the mean would span the same, but are too alike to be told apart in fp32. Each
@@ -73,13 +89,20 @@ class Walks:
         latest = self.start(nodes)
         # In a bipartite graph each hop writes one side and reads the other, so one table will do.
         earlier = latest if self.is_bipartite else torch.zeros_like(latest)
-        for hop in range(1, longest + 1):
+        for hop in range(1, self.lengths[-1] + 1):
             for rows, sums in self.sums(latest, hop):
                 table = earlier[rows].neg_()
-                table.addcdiv_(sums, self.strength[rows], value=2 if hop > 1 else 1)
+                table.addcdiv_(sums, self._divisor[rows], value=2 if hop > 1 else 1)
             earlier, latest = latest, earlier
-            if hop in self.lengths(longest):
+            if hop in self.lengths:
                 yield self.at_targets(latest)
+
+    def as_chances(self, means: Tensor, nodes: Tensor) -> Tensor:
+        """Turns means over neighbours, in place, into the chances of walks from `nodes`."""
+        own = send(nodes, self.device)
+        return means.mul_(self.at_targets(self._size)).div_(
+            (self._size[own] * self._real_share[own]).T
+        )
 
     def without_known(self, scores: Tensor, nodes: Tensor, value: float) -> Tensor:
         """Put `value` where a target is the query itself, its neighbour, or in another graph."""

@@ -56,14 +56,15 @@ def test_polynomials_equal_the_dense_recurrence(tmp_path, kind):
         else store(tmp_path / "g", 211, edges, weights=weights)
     )
     sources, targets = graph.sides[::-1] if "reversed" in kind else graph.sides
-    mean = normalize(adjacency(graph.structure).toarray(), "l1")
+    a = adjacency(graph.structure).toarray()
+    degree = (a > 0).sum(1)
+    real_share = degree / (degree + degree.mean())
+    mean = real_share[:, None] * normalize(a, "l1") / np.average(real_share, weights=degree)
     expected = [np.eye(len(mean)), mean]
-    for _ in range(6):
+    for _ in range(10):
         expected.append(2 * mean @ expected[-1] - expected[-2])
     walks, nodes = Walks(graph.structure, sources, targets, CPU), [sources[0], sources[-1]]
-    for length, found in zip(
-        walks.lengths(7), walks.polynomials(torch.tensor(nodes), 7), strict=True
-    ):
+    for length, found in zip(walks.lengths, walks.polynomials(torch.tensor(nodes)), strict=True):
         np.testing.assert_allclose(found, expected[length][targets][:, nodes], atol=1e-5)
 
 

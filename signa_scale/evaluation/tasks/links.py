@@ -12,7 +12,7 @@ from signa_scale.errors import SignaError
 from signa_scale.evaluation.tasks import Sections, Task
 from signa_scale.progress import track_rows
 from signa_scale.ranking import baselines
-from signa_scale.ranking.link_scores import LinkScores, work_per_node
+from signa_scale.ranking.link_scores import LinkScores
 from signa_scale.ranking.walks import Walks
 from signa_scale.store.graph import Graph
 from signa_scale.store.held_out import HeldOut
@@ -56,7 +56,7 @@ class Links(Task):
 
 def nodes_to_score(held_out: HeldOut, walks: Walks) -> tuple[Tensor, int]:
     """The sources with a held-out edge, or a sample of them; and how many there are in all."""
-    sources, work = walks.sources, work_per_node(walks)
+    sources, work = walks.sources, walks.work_per_node
     nodes = sources.start + np.flatnonzero(
         np.diff(held_out.indptr[sources.start : sources.stop + 1])
     )
