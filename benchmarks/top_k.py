@@ -33,9 +33,8 @@ def main() -> None:
         agreement = (ours(x) == flat_index(x)).mean()
         contenders = {"ours": lambda x=x: ours(x), "FAISS": lambda x=x: flat_index(x)}
         mine, peer = side_by_side(contenders, rounds=3, warm_up=0).values()
-        print(
-            f"  {shape}: {mine:.2f} s, FAISS {peer:.2f} s ({peer / mine:.2f}×); {agreement:.2%} agree"
-        )
+        times = f"{mine:.2f} s, FAISS {peer:.2f} s ({peer / mine:.2f}×)"
+        print(f"  {shape}: {times}; {agreement:.2%} of the matches agree")
 
 
 if __name__ == "__main__":

@@ -115,6 +115,14 @@ def test_a_held_out_table_shares_the_ids_and_never_reaches_training(read):
     assert (links(arrays), held_out(arrays)) == (["0-1", "2-3"], ["1-2"])
 
 
+def test_a_frame_that_was_split_by_a_mask_is_read_without_its_index(read):
+    table, is_test = (
+        pd.DataFrame({"userId": [1, 1, 2, 2], "filmId": [5, 6, 5, 7]}),
+        np.array([0, 1, 0, 0], bool),
+    )
+    assert held_out(read(table[~is_test], holdout=table[is_test], bipartite=True)) == ["1-6"]
+
+
 def test_new_edges_get_the_runs_weights_and_summaries(read, tmp_path):
     random_edges().to_csv(file := tmp_path / "edges.csv", index=False)
     run = signa.train(

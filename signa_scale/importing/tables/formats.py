@@ -28,7 +28,7 @@ def open_table(database: Database, source: Any, file: TextFile) -> Table:
     converted, suffix = database.scratch / database.new_name(), format_of(source)
     with database.reading(name):
         if not isinstance(source, Path):
-            return _typed(database, file, database.connection.from_arrow(_as_arrow(source)))
+            return _typed(database, file, database.connection.from_arrow(_as_arrow(source, role)))
         files = [f for f in data_files(source) if f.stat().st_size] if source.is_dir() else [source]
         if not files:
             raise SignaError(f"{source} has no files with data.")
@@ -75,11 +75,14 @@ def _arrow_format(file: Path) -> str | None:
     return "parquet" if format_of(file) == ".parquet" else None if is_text else found
 
 
-def _as_arrow(frame: Any) -> Any:
+def _as_arrow(frame: Any, role: str) -> Any:
     if not hasattr(frame, "iloc"):
         return pa.table(frame)
     if not frame.columns.is_unique:
         raise SignaError("A data frame has two columns of one name. Rename one.")
+    if role == "edges" and len(frame.columns) > 1 and not any(frame.index.names):
+        # What is left of the row numbers after filtering says nothing about an edge.
+        return pa.Table.from_pandas(frame, preserve_index=False)
     # A pandas index may hold the ids. Arrow drops a plain range unless it is told not to.
     return pa.Table.from_pandas(frame, preserve_index=True if frame.index.name else None)
 
