@@ -123,6 +123,11 @@ def test_a_frame_that_was_split_by_a_mask_is_read_without_its_index(read):
     assert held_out(read(table[~is_test], holdout=table[is_test], bipartite=True)) == ["1-6"]
 
 
+def test_new_edges_without_a_header_have_the_runs_columns(read, tmp_path):
+    run = signa.train(read("1 2 5/2 3 1/3 4 2/4 1 7", weight=3), tmp_path / "run", tiny())
+    assert links(read("9 1 4/9 2 3", like=run)) == ["1-9", "2-9"]
+
+
 def test_new_edges_get_the_runs_weights_and_summaries(read, tmp_path):
     random_edges().to_csv(file := tmp_path / "edges.csv", index=False)
     run = signa.train(

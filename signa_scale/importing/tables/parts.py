@@ -69,7 +69,8 @@ class Parts:
             self.options = replace(self.options, bipartite=table.dialect.declared == "bip")
         options, known = self.options, self.end_names
         # The ends of an earlier table or graph, where this one has them and no flag differs.
-        if known and table.has_names and set(known) <= set(table.columns) and not options.source:
+        is_comparable = table.has_names or bool(self._earlier.edge_columns)
+        if known and is_comparable and set(known) <= set(table.columns) and not options.source:
             is_bipartite = bool(options.bipartite)
             options = replace(options, source=known[0], target=known[1], bipartite=is_bipartite)
         edges = read_edges(table, options)
