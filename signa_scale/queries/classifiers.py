@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from signa_scale.evaluation.probe import Probe, probe_rows
 from signa_scale.evaluation.splits import Split
 from signa_scale.evaluation.tally import decide
 from signa_scale.evaluation.tasks import Results
+from signa_scale.queries.discriminant import ABSENT_LOGIT, discriminant_weights
 from signa_scale.ranking.nearest import nearest
 from signa_scale.store.graph import Graph, Role
 from signa_scale.tensors.products import affine
@@ -22,6 +23,9 @@ from signa_scale.tensors.products import affine
 VALIDATION_NODES = 4096
 # Each class is a problem of its own, so this many of them show which C suits all.
 MAX_CLASSES_TO_CHOOSE_COST = 32
+MAX_PROBED_CLASSES = 128
+SOFTENINGS = (1, 2, 4, 8, 16, 32)
+EVERYTHING = (Role.TRAIN, Role.VALIDATION)
 NEIGHBOR_COUNTS = (1, 5, 20)
 # Neighbours are sought among as many labelled nodes as this many multiplications allow.
 MAX_NEIGHBOR_WORK = 10**13
@@ -43,20 +47,24 @@ class Classifier(NamedTuple):
     handicaps: Tensor
 
 
+class _Candidate(NamedTuple):
+    name: str
+    on_validation: Tensor
+    # Fits it on all the labels.
+    finish: Callable[[], Probabilities]
+
+
 def choose_classifier(results: Results, embeddings: Array) -> Classifier:
     """The kind of classifier that does best on the labels that are set aside."""
     graph, device = results.graph, results.runtime.device
     split, multilabel = Split(graph, 0, has_test=False), graph.manifest.multilabel
-    probe = Probe(embeddings, graph, results.runtime, results.scratch)
     held_out = _some_members(split, [Role.VALIDATION], VALIDATION_NODES)
     rows, targets = embeddings[held_out], _targets(graph, held_out)
 
-    every = math.ceil(graph.manifest.num_classes / MAX_CLASSES_TO_CHOOSE_COST)
-    trial = Probe(embeddings, graph, results.runtime, results.scratch, every)
-    place, weights = _most_likely(trial.fit(split), rows, targets[:, ::every])
-    if every > 1:
-        weights = next(probe.fit(split, [Role.TRAIN], [probe.costs[place]]))
-    best_score, handicaps = _best_handicaps(_linear(rows, weights, multilabel), targets, multilabel)
+    has_many = graph.manifest.num_classes > MAX_PROBED_CLASSES and not multilabel
+    fit = _fit_discriminant if has_many else _fit_probe
+    linear = fit(results, embeddings, split, rows, targets)
+    best_score, handicaps = _best_handicaps(linear.on_validation, targets, multilabel)
     # Neighbours are slower and give coarser probabilities, so they must win by more than chance.
     chance = 0.5 / math.sqrt(1 + _unusual(targets, _usual_answer(targets, multilabel)))
     best_score, best_count = best_score + chance, 0
@@ -70,19 +78,53 @@ def choose_classifier(results: Results, embeddings: Array) -> Classifier:
         if score > best_score:
             best_score, best_count, handicaps = score, count, its_handicaps
 
-    everything = [Role.TRAIN, Role.VALIDATION]
     if best_count:
-        search = _Neighbors(graph, embeddings, _some_members(split, everything, limit), device)
+        search = _Neighbors(graph, embeddings, _some_members(split, EVERYTHING, limit), device)
         name = (
             "the nearest labelled node"
             if best_count == 1
             else f"the {best_count} nearest labelled nodes"
         )
         return Classifier(name, lambda x: search.votes(search.nearest(x, best_count)), handicaps)
-    # With many classes a fit is too slow to do again for the last fifth of the labels.
-    if every == 1:
-        weights = deque(probe.fit(split, everything, probe.costs[: place + 1]), maxlen=1).pop()
-    return Classifier("the linear probe", lambda x: _linear(x, weights, multilabel), handicaps)
+    return Classifier(linear.name, linear.finish(), handicaps)
+
+
+def _fit_probe(
+    results: Results, embeddings: Array, split: Split, rows: Array, targets: Tensor
+) -> _Candidate:
+    graph, multilabel = results.graph, results.graph.manifest.multilabel
+    every = math.ceil(graph.manifest.num_classes / MAX_CLASSES_TO_CHOOSE_COST)
+    probe, trial = (
+        Probe(embeddings, graph, results.runtime, results.scratch, n) for n in (1, every)
+    )
+    place, weights = _most_likely(trial.fit(split), rows, targets[:, ::every])
+    if every > 1:
+        weights = next(probe.fit(split, [Role.TRAIN], [probe.costs[place]]))
+
+    def finish() -> Probabilities:
+        # With many classes a fit is too slow to do again for the last fifth of the labels.
+        path = probe.fit(split, EVERYTHING, probe.costs[: place + 1]) if every == 1 else [weights]
+        final = deque(path, maxlen=1).pop()
+        return lambda x: _linear(x, final, multilabel)
+
+    return _Candidate("the linear probe", _linear(rows, weights, multilabel), finish)
+
+
+def _fit_discriminant(
+    _: Results, embeddings: Array, split: Split, rows: Array, targets: Tensor
+) -> _Candidate:
+    logits = affine(probe_rows(rows), discriminant_weights(embeddings, split, [Role.TRAIN]).T)
+    # Its logits are too sure of themselves, so they are softened as far as validation says.
+    is_seen = logits[targets] > ABSENT_LOGIT / 2
+    softening = min(
+        SOFTENINGS, key=lambda t: -float((logits / t).log_softmax(1)[targets][is_seen].sum())
+    )
+
+    def finish() -> Probabilities:
+        weights = discriminant_weights(embeddings, split, EVERYTHING) / softening
+        return lambda x: affine(probe_rows(x), weights.T).softmax(1)
+
+    return _Candidate("linear discriminant analysis", (logits / softening).softmax(1), finish)
 
 
 def predicted_classes(probabilities: Tensor, handicaps: Tensor, multilabel: bool) -> Tensor:
@@ -93,7 +135,7 @@ def _log_scale(probabilities: Tensor, multilabel: bool) -> Tensor:
     return probabilities.logit(1e-7) if multilabel else probabilities.clamp(min=1e-30).log()
 
 
-def _some_members(split: Split, roles: list[Role], limit: int) -> Array:
+def _some_members(split: Split, roles: Sequence[Role], limit: int) -> Array:
     """The labelled nodes in `roles`, evenly thinned out to at most `limit`."""
     stride = max(
         math.ceil(sum(len(nodes) for nodes, _ in split.members(*roles)) / max(limit, 1)), 1
