@@ -48,7 +48,8 @@ test: $(INSTALLED)
 
 test-extensions: $(EXTENSIONS)
 	SIGNA_REQUIRE_EXTENSIONS=1 .conda/bin/python -m pytest --quiet \
-		tests/sampling/test_sampling.py tests/nn/test_gconv.py
+		tests/sampling/test_sampling.py tests/nn/test_gconv.py \
+		tests/sampling/test_weights.py::test_sampled_blocks_have_the_whole_graphs_weights
 
 # Builds the wheel and trains with it, in a new environment outside the checkout.
 test-wheel: $(INSTALLED)

@@ -58,11 +58,14 @@ def import_graph(
         raise SignaError(f"import_graph has no option {min(unknown)}. {hint}")
     table_options = TableOptions(**options)
     if dataset is not None:
-        if any(part is not None for part in (*inputs, like)) or table_options != TableOptions():
+        has_files = graph is not None or like or inputs.parts() or inputs.held_out_parts()
+        if has_files or table_options != TableOptions():
             raise SignaError("--dataset takes no files and no options for tables.")
         if out is not None:
-            return import_dataset(dataset, Path(out), feature_dtype, overwrite)
-        if feature_dtype == "fp32" and not overwrite:
+            return import_dataset(
+                dataset, Path(out), feature_dtype, overwrite, inputs.held_out_share
+            )
+        if feature_dtype == "fp32" and not overwrite and holdout is None:
             return cached_dataset(dataset)
     if out is None:
         raise SignaError("Name a folder for the graph store with -o.")

@@ -36,13 +36,23 @@ def _raw_folder(name: str) -> Path | None:
 
 
 def import_dataset(
-    name: str, out: Path, feature_dtype: str = "fp32", overwrite: bool = False
+    name: str,
+    out: Path,
+    feature_dtype: str = "fp32",
+    overwrite: bool = False,
+    holdout: float | None = None,
 ) -> Graph:
     if name not in DATASETS:
         raise SignaError(f"There is no data set named {name}. {suggestion(name, DATASETS)}")
-    options = StoreOptions(feature_dtype, name, DATASETS[name].inductive)
-    scratch = hidden_sibling(out, "unpacked")
-    return import_store(lambda: _open_source(name, scratch), out, options, overwrite)
+    # Without some of its edges it is another graph, to which no published score applies.
+    options = StoreOptions(feature_dtype, None if holdout else name, DATASETS[name].inductive)
+
+    @contextmanager
+    def opened() -> Iterator[GraphSource]:
+        with _open_source(name, hidden_sibling(out, "unpacked")) as source:
+            yield dataclasses.replace(source, holdout=holdout)
+
+    return import_store(opened, out, options, overwrite)
 
 
 def cached_dataset(name: str) -> Graph:

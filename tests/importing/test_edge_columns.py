@@ -128,6 +128,12 @@ def test_new_edges_without_a_header_have_the_runs_columns(read, tmp_path):
     assert links(read("9 1 4/9 2 3", like=run)) == ["1-9", "2-9"]
 
 
+def test_a_named_data_set_can_hold_out_edges_and_then_is_not_that_data_set(tmp_path):
+    graph = signa.import_graph(dataset="demo", holdout=0.1, out=tmp_path / "g")
+    assert graph.manifest.dataset is None
+    assert graph.manifest.num_held_out == pytest.approx(graph.num_edges / 9, rel=0.05)
+
+
 def test_new_edges_get_the_runs_weights_and_summaries(read, tmp_path):
     random_edges().to_csv(file := tmp_path / "edges.csv", index=False)
     run = signa.train(

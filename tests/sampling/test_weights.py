@@ -1,7 +1,6 @@
 """Edge weights, from the store through sampling and propagation, against dense matrices."""
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from graphs import adjacency, dense_features, planted_arrays, store, tiny, topology
@@ -115,7 +114,9 @@ def test_the_encoder_and_its_export_take_the_listed_weights(listed, weighted, tm
     np.testing.assert_allclose(
         signa.load_encoder(run)(*inputs).detach(), signa.embed(run), atol=1e-4
     )
-    session = onnxruntime.InferenceSession(signa.export(run, tmp_path / "encoder.onnx"))
+    session = pytest.importorskip("onnxruntime").InferenceSession(
+        signa.export(run, tmp_path / "encoder.onnx")
+    )
     names = "x", "edge_index", "edge_weight"
     (h,) = session.run(
         None, {name: value.numpy() for name, value in zip(names, inputs, strict=True)}
