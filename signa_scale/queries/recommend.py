@@ -32,7 +32,10 @@ def recommended_nodes(
     @functools.cache
     def scorer(side: int) -> tuple[Walks, LinkScores]:
         walks = Walks(graph.structure, sides[side], sides[1 - side], results.runtime)
-        return walks, LinkScores(walks, among.embeddings, results.runtime, results.scratch)
+        has_features = graph.schema.has_node_features
+        return walks, LinkScores(
+            walks, among.embeddings, has_features, results.runtime, results.scratch
+        )
 
     def found_for(side: int, nodes: range | Array) -> Found:
         walks, scores = scorer(side)

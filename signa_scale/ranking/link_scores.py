@@ -31,8 +31,10 @@ COSINE_FLOOR = 1e-4
 class LinkScores:
     """Call it with some source nodes for their scores: a row for each target."""
 
-    def __init__(self, walks: Walks, embeddings: Array, runtime: Runtime, scratch: Path) -> None:
-        self._walks, self._embeddings = walks, embeddings
+    def __init__(
+        self, walks: Walks, embeddings: Array, has_features: bool, runtime: Runtime, scratch: Path
+    ) -> None:
+        self._walks, self._embeddings, self._has_features = walks, embeddings, has_features
         self._edges = BIPARTITE_EMBEDDING_EDGES if walks.is_bipartite else EMBEDDING_EDGES
         with scratch_folder(scratch / "fitting") as folder:
             self.coefficients = fitted_coefficients(walks, runtime, folder)
@@ -50,13 +52,16 @@ class LinkScores:
             scores.add_(term, alpha=coefficient)
         walks.as_chances(scores, nodes)
         degree = walks.degree[send(nodes, walks.device)].T
-        closeness = walks.without_known(self._closeness(nodes), nodes, 0)
+        closeness = walks.without_known(self._closeness(nodes, degree), nodes, 0)
         totals = closeness.sum(0).clamp_(min=1e-30)
         return scores.addcmul_(closeness, self._edges / (degree + 1) / totals)
 
-    def _closeness(self, nodes: Tensor) -> Tensor:
+    def _closeness(self, nodes: Tensor, degree: Tensor) -> Tensor:
         queries = as_tensor(self._embeddings[nodes.numpy()])
         unit_queries = normalize(send(queries, self._walks.device).float()).T
+        if not self._has_features:
+            # Nothing is known of a node without edges. It would be nearest to all others like it.
+            unit_queries *= degree > 0
         closeness = unit_queries.new_empty(len(self._targets), len(nodes))
         for rows in self._chunks():
             cosines = affine(self._rows(rows), unit_queries).div_(self._lengths[rows])

@@ -103,6 +103,12 @@ def test_recommendations_stay_in_their_own_graph_and_may_run_out(tmp_path):
         signa.evaluate(run, tasks=["links"])
 
 
+def test_a_node_of_which_nothing_is_known_is_offered_the_popular_ones(read, tmp_path):
+    graph = read("source,target/1,2/1,3/1,4/2,3/2,5/1,6", pd.DataFrame({"id": range(1, 10)}))
+    run = signa.train(graph, tmp_path / "run", settings=QUICK)
+    assert [row["match"] for row in signa.recommend(run, 9, k=3)] == [1, 2, 3]
+
+
 def test_a_long_search_says_so_at_once(films, monkeypatch, capsys):
     monkeypatch.setattr("signa_scale.queries.matches.LONG_SECONDS", 0)
     signa.similar(films[0])

@@ -44,7 +44,9 @@ class Links(Task):
         assert graph.held_out is not None
         walks = Walks(graph.structure, *graph.sides, runtime)
         nodes, num_eligible = nodes_to_score(graph.held_out, walks)
-        ours = LinkScores(walks, embeddings, runtime, self.results.scratch)
+        ours = LinkScores(
+            walks, embeddings, graph.schema.has_node_features, runtime, self.results.scratch
+        )
         section = rank_scores(ours, walks, graph, nodes, "links")
         plain = Walks(graph.structure._replace(weights=None), *graph.sides, runtime)
         local = baselines.item_cosine if plain.is_bipartite else baselines.adamic_adar
