@@ -44,7 +44,7 @@ $(EXTENSIONS): pyproject.toml
 	touch $@
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
 test-extensions: $(EXTENSIONS)
 	SIGNA_REQUIRE_EXTENSIONS=1 .conda/bin/python -m pytest --quiet \

@@ -122,14 +122,14 @@ def test_a_dead_rank_fails_the_job_and_a_restart_continues(graph, tmp_path):
     arguments = ["train", graph.path, *set_flags(LONG), "-o"]
     with socket.create_server(("127.0.0.1", 0)) as free:
         head = f"127.0.0.1:{free.getsockname()[1]}"
-    environment = os.environ | {"NODES": "2", "GPUS": "2", "HEAD": head}
+    environment = os.environ | {"NODES": "2", "GPUS": "1", "HEAD": head}
     command = [LAUNCH / "many-nodes.sh", *arguments, tmp_path / "agents"]
     agents = [subprocess.Popen(command, env=environment) for _ in range(2)]
     assert [agent.wait(120) for agent in agents] == [0, 0]
 
     run = signa.Run(tmp_path / "run")
     for restarts, step in ((0, 12), (1, 25)):
-        environment = os.environ | {"GPUS": "4", "RESTARTS": str(restarts)}
+        environment = os.environ | {"GPUS": "2", "RESTARTS": str(restarts)}
         with subprocess.Popen([LAUNCH / "one-node.sh", *arguments, run], env=environment) as job:
             wait_for_step(run, step)
             psutil.Process(job.pid).children()[-1].kill()

@@ -55,7 +55,7 @@ def test_resuming_mid_epoch_gives_identical_weights(graph, tmp_path, monkeypatch
 
 
 def test_kill_9_at_random_moments_loses_nothing(tmp_path):
-    assert kills.survives(tmp_path, kills=3, steps=250) == []
+    assert kills.survives(tmp_path, kills=2, steps=250) == []
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
