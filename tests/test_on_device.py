@@ -213,7 +213,7 @@ def test_gconv_inference_sums_where_its_table_fits(graph, tmp_path, monkeypatch,
         devices.add(table.device.type)
         return sum_rows(table, *rest)
 
-    monkeypatch.setattr("signa_scale.inference.streaming.sum_rows", watched)
+    monkeypatch.setattr("signa_scale.sampling.neighbor_sums.sum_rows", watched)
     np.testing.assert_allclose(signa.embed(run), expected, atol=1e-4)
     assert devices == {"cuda" if IS_GPU and home == "card" else "cpu"}
 
