@@ -92,7 +92,9 @@ def test_weights_links_and_refreshing_agree_with_the_cpu(tmp_path, encoder):
     cpu = {"train.device": "cpu"}
     run = signa.train(graph, tmp_path / "run", on_device(changes))
     reference = signa.train(graph, tmp_path / "cpu", on_device(changes | cpu))
-    assert np.mean(losses(run)[-20:]) == pytest.approx(np.mean(losses(reference)[-20:]), abs=0.05)
+    # The two draw different batches, so they agree only within the noise of their means.
+    noise = np.std(np.subtract(losses(run), losses(reference))) / 40**0.5
+    assert np.mean(losses(run)) == pytest.approx(np.mean(losses(reference)), abs=4 * noise + 1e-6)
     here, there = (signa.evaluate(run, settings=where)["links"] for where in ({}, cpu))
     assert here["mrr"] == pytest.approx(there["mrr"], abs=0.005)
     for verb, key in ((signa.recommend, "score"), (signa.similar, "cosine")):
