@@ -30,7 +30,7 @@ def assign(x: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _lloyd(passes: Callable[[], Iterable[Tensor]], centres: Tensor, bar: Bar) -> Tensor:
-    """Refine every set of `centres` [sets, k, d] in shared passes, and return the tightest."""
+    """Refine every set of `centres` [sets, k, d] in shared passes. The tightest comes first."""
     before = torch.full_like(centres[:, 0, 0], torch.inf)
     for done in range(MAX_PASSES):
         sums, counts = (
@@ -49,11 +49,11 @@ def _lloyd(passes: Callable[[], Iterable[Tensor]], centres: Tensor, bar: Bar) ->
         if (before - inertia <= TOLERANCE * inertia.abs()).all():
             break
         before = inertia
-    return centres[inertia.argmin()][None]
+    return centres[inertia.argsort(stable=True)]
 
 
 def k_means(embeddings: Array, count: int, device: torch.device) -> Tensor:
-    """Centres [1, count, d]: restarts compete on a sample, and the best sees a larger one."""
+    """Centres [RESTARTS, count, d] from a sample. The tightest come first, and see a larger one."""
     from sklearn.cluster import kmeans_plusplus
 
     num_nodes, width = embeddings.shape
@@ -71,4 +71,6 @@ def k_means(embeddings: Array, count: int, device: torch.device) -> Tensor:
 
     with Bar("Clustering", MAX_PASSES) as bar:
         centres = _lloyd(lambda: [sample], torch.from_numpy(np.stack(starts)).to(device), bar)
-        return centres if len(sample) >= len(more) else _lloyd(more_rows, centres, bar)
+        if len(sample) < len(more):
+            centres[:1] = _lloyd(more_rows, centres[:1], bar)
+    return centres

@@ -55,6 +55,16 @@ def _trained_and_scored(
     return scores | {"seconds": {"training": run.state().seconds}}
 
 
+def _nmi_over_starts(sections: Sequence[dict[str, Any]]) -> dict[str, float]:
+    """Over every k-means start of every seed. Scores saved by 0.1.0 have only the tightest."""
+    if not all("nmi_mean" in section for section in sections):
+        return {}
+    means = [section["nmi_mean"] for section in sections]
+    within = statistics.fmean(section["nmi_std"] ** 2 for section in sections)
+    spread = (within + statistics.pvariance(means)) ** 0.5
+    return {"nmi_mean": statistics.fmean(means), "nmi_std": spread}
+
+
 def scores_over_seeds(
     graph: Graph, folder: Path, config: Config, seeds: Sequence[int], tasks: Sequence[str]
 ) -> dict[str, Any]:
@@ -68,13 +78,16 @@ def scores_over_seeds(
         return statistics.fmean(result[section][name] for result in results)
 
     splits = [split["micro_f1"] for result in results for split in result["probe"]["per_split"]]
-    clustering = ("nmi", "homogeneity") if "clustering" in tasks else ()
+    clustering = {}
+    if "clustering" in tasks:
+        clustering = {name: mean("clustering", name) for name in ("nmi", "homogeneity")}
+        clustering |= _nmi_over_starts([result["clustering"] for result in results])
     return {
         "validation_micro_f1": mean("probe", "validation_micro_f1"),
         "micro_f1": mean("probe", "micro_f1"),
         "micro_f1_std": statistics.pstdev(splits),
         "untrained_micro_f1": mean("untrained", "micro_f1"),
-        **{name: mean("clustering", name) for name in clustering},
+        **clustering,
         "seconds": mean("seconds", "training"),
         "seeds": len(seeds),
     }

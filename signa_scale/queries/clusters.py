@@ -33,7 +33,7 @@ def write_clusters(results: Results, path: Path, asked: int | None, overwrite: b
     embeddings, device, ids = results.embeddings(), results.runtime.device, NodeIds(results.graph)
 
     def write() -> None:
-        centres = k_means(embeddings, count, device)
+        centres = k_means(embeddings, count, device)[:1]
 
         def piece(rows: slice) -> dict[str, Any]:
             clusters = assign(unit_rows(embeddings[rows]).to(device), centres)[1][:, 0]

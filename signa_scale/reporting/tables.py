@@ -93,6 +93,12 @@ def _verdict(scores: Mapping[str, Any]) -> str:
     return f"These embeddings do not beat {' or '.join(unbeaten)}." if unbeaten else ""
 
 
+def _over_starts(scores: Mapping[str, Any]) -> str:
+    if "nmi_mean" not in scores:
+        return ""
+    return f"{_fraction(scores['nmi_mean'])} ± {_fraction(scores['nmi_std'])}"
+
+
 def score_tables(scores: Mapping[str, Any], paper: Published | None = None) -> list[TextTable]:
     tables = [_probe_table(scores, paper)] if scores.keys() & PROBED.keys() else []
     if clustering := scores.get("clustering"):
@@ -100,6 +106,8 @@ def score_tables(scores: Mapping[str, Any], paper: Published | None = None) -> l
             ["", "NMI", "homogeneity"],
             ["trained", _fraction(clustering["nmi"]), _fraction(clustering["homogeneity"])],
         ]
+        if "nmi_mean" in clustering:
+            rows.append(["mean of all starts", _over_starts(clustering), ""])
         if paper and paper.nmi:
             rows.append(["published", _fraction(paper.nmi), _fraction(paper.homogeneity)])
         tables.append(TextTable(f"k-means into {clustering['clusters']} clusters", rows))
@@ -166,7 +174,8 @@ def reproduction_tables(results: Mapping[str, Mapping[str, Any] | None]) -> list
         for number, title in TABLE_TITLES.items()
     }
     tables[6] = TextTable(
-        "Table 6: clustering", [["", "published NMI", "ours", "published homogeneity", "ours"]]
+        "Table 6: clustering",
+        [["", "published NMI", "ours", "over all starts", "published homogeneity", "ours"]],
     )
     for name, ours in results.items():
         paper = PUBLISHED[name]
@@ -182,6 +191,13 @@ def reproduction_tables(results: Mapping[str, Mapping[str, Any] | None]) -> list
         )
         if paper.nmi:
             tables[6].rows.append(
-                [name, _fraction(paper.nmi), nmi, _fraction(paper.homogeneity), homogeneity]
+                [
+                    name,
+                    _fraction(paper.nmi),
+                    nmi,
+                    _over_starts(ours or {}),
+                    _fraction(paper.homogeneity),
+                    homogeneity,
+                ]
             )
     return [table for table in tables.values() if len(table.rows) > 1]

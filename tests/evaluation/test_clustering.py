@@ -50,3 +50,16 @@ def test_random_splits_can_replace_a_stored_one_unless_training_is_inductive(gra
     assert "raw" not in scores
     with pytest.raises(SignaError, match="would test on"):
         tiny(settings | {"train.inductive": True})
+
+
+def test_the_spread_covers_every_start_and_labels_pick_none(tmp_path):
+    # Four blobs in three clusters: the tightest answer merges the two that the labels keep apart.
+    rng = np.random.default_rng(0)
+    centres = np.array([[1, 0.4, 0, 0], [1, -0.4, 0, 0], [0, 0, 1, 0.5], [0, 0, 1, -0.5]])
+    blobs = np.arange(800) % 4
+    x = (centres[blobs] + 0.05 * rng.standard_normal((800, 4))).astype(np.float32)
+    graph = store(tmp_path / "g", 800, [], labels=blobs.clip(max=2))
+    scores = clustering_scores(x, graph, CPU.device)
+    assert scores["nmi"] == pytest.approx(2 / 3)
+    assert scores["nmi"] < scores["nmi_mean"] < 1
+    assert scores["nmi_std"] > 0.05
