@@ -15,8 +15,10 @@ from torch.nn.functional import normalize
 from signa_scale.config import Channel, EmbedConfig
 from signa_scale.disk.chunks import Array
 from signa_scale.disk.npy import FLOAT_TYPES, map_array
-from signa_scale.inference.streaming import NodeStream, Rows
+from signa_scale.inference.node_tables import Rows
+from signa_scale.inference.streaming import NodeStream
 from signa_scale.nn.feature_basis import FeatureBasis, basis_rank
+from signa_scale.runtime.memory import read_at_random
 from signa_scale.runtime.process import Runtime
 from signa_scale.runtime.transfer import send, send_rows
 from signa_scale.store.graph import Graph
@@ -77,7 +79,8 @@ def sample_features(graph: Graph, nodes: Array | None = None) -> Features:
         nodes = sample_nodes(
             graph.num_nodes, min(SAMPLE_NODES, max(SAMPLE_VALUES // values_per_row, 1024))
         )
-    return select_rows(feature_tensors(graph.features, graph.num_features), as_tensor(nodes))
+    with read_at_random(*graph.feature_arrays):
+        return select_rows(feature_tensors(graph.features, graph.num_features), as_tensor(nodes))
 
 
 class Mixer:
@@ -140,14 +143,15 @@ class Mixer:
         stages = {0: self._feature_rows() if source == "features" else self._file_rows(source)}
         for hops in range(1, max(wanted) + 1):
             title, width = f"Spreading {source}, hop {hops}", self._widths[source]
-            stages[hops] = _unit_rows_of(stream.propagate(title, width, stages[hops - 1]))
-            if hops in wanted:
-                stages[hops] = stream.settled(title, width, stages[hops])
+            spread = stream.propagate(title, width, stages[hops - 1], is_kept=hops in wanted)
+            stages[hops] = _unit_rows_of(spread)
         return stages
 
     def _file_rows(self, source: str) -> Rows:
         matrix = as_tensor(map_array(self._files[source]))
-        return _unit_rows_of(lambda _, nodes: send(matrix[nodes], self._device).float())
+        return _unit_rows_of(
+            lambda _, nodes: send_rows(matrix, nodes, self._device).to_dense().float()
+        )
 
     def _feature_rows(self) -> Rows:
         graph = self._graph

@@ -15,7 +15,8 @@ from torch import Tensor
 from signa_scale.disk.atomic import atomic
 from signa_scale.disk.chunks import Array
 from signa_scale.disk.npy import map_array, write_array
-from signa_scale.inference.streaming import NodeStream, Rows
+from signa_scale.inference.node_tables import Rows
+from signa_scale.inference.streaming import Messages, NodeStream
 from signa_scale.runtime.process import Runtime
 from signa_scale.runtime.transfer import send
 from signa_scale.store.adjacency import Structure
@@ -52,6 +53,11 @@ def _added_degree(graph: Graph) -> float:
     return REGULARISATION * 2 * graph.num_edges / graph.num_nodes
 
 
+def _disk_needed(graph: Graph, width: int) -> int:
+    """Three fp32 tables: the vectors, the next ones, and sums if the memory is short."""
+    return 3 * 4 * graph.num_nodes * width
+
+
 def write_spectrum(graph: Graph, runtime: Runtime, out: Spectrum) -> None:
     stream, width = (
         NodeStream(graph, CHUNK_NODES, runtime, out.file),
@@ -63,7 +69,7 @@ def write_spectrum(graph: Graph, runtime: Runtime, out: Spectrum) -> None:
         runtime.lead(lambda: _write_values(out.values_file, values.numpy()))
         return rows
 
-    stream.write("Spectrum", vectors, width, "fp32", 8 * graph.num_nodes * width)
+    stream.write("Spectrum", vectors, width, "fp32", _disk_needed(graph, width))
 
 
 def write_inductive_spectrum(graph: Graph, runtime: Runtime, out: Spectrum, folder: Path) -> None:
@@ -102,7 +108,7 @@ def carry_spectrum(
             iteration = _Iteration(stream, graph, runtime, width)
             return iteration.from_near(as_tensor(map_array(placed)), float(values[-1]))
 
-        stream.write("Spectrum", updated, width, "fp32", 8 * graph.num_nodes * width)
+        stream.write("Spectrum", updated, width, "fp32", _disk_needed(graph, width))
 
 
 def _write_values(path: Path, values: Array) -> None:
@@ -116,7 +122,7 @@ class _Iteration:
     def __init__(self, stream: NodeStream, graph: Graph, runtime: Runtime, width: int) -> None:
         self._stream, self._runtime, self._width = stream, runtime, width
         self._num_nodes, self._added_degree = graph.num_nodes, _added_degree(graph)
-        self._table: Tensor | None = None
+        self._messages: Messages | None = None
         self._passes = self._all_passes = 0
 
     def from_nothing(self) -> tuple[Rows, Tensor]:
@@ -146,7 +152,7 @@ class _Iteration:
         self._all_passes = REFRESHING_DEGREE + 1
         self._keep(start_rows)
         self._filter(REFRESHING_DEGREE, lowest, None)
-        gram, products = self._stream.total(
+        gram, products = self._stream.tables.total(
             "Spectrum", (2, self._width, self._width), gram_matrices
         )
         solution = self._runtime.lead(lambda: torch.linalg.pinv(gram, 1e-7, True) @ products)
@@ -165,11 +171,11 @@ class _Iteration:
     def _keep(self, vectors: Rows) -> None:
         self._passes += 1
         title = f"Spectrum, pass {self._passes} of {self._all_passes}"
-        table = self._stream.table(
-            title, self._width, lambda rows, nodes: vectors(rows, nodes) * self._factor(nodes)
-        )
-        self._stream.free(self._table)
-        self._table = table
+
+        def weighted(rows: slice, nodes: Tensor) -> Tensor:
+            return vectors(rows, nodes) * self._factor(nodes)
+
+        self._messages = self._stream.messages(title, self._width, weighted, self._messages)
 
     def _random_start(self, rows: slice, nodes: Tensor) -> Tensor:
         """A node without edges has no position, so its row is zero and stays so."""
@@ -177,13 +183,13 @@ class _Iteration:
         start = torch.randn(len(nodes), self._width, generator=generator)
         return send(start * (self._stream.degree(nodes) > 0)[:, None], self._runtime.device)
 
-    def _vectors(self, rows: slice, nodes: Tensor) -> Tensor:
-        assert self._table is not None
-        return send(self._table[rows], self._runtime.device) / self._factor(nodes)
+    def _vectors(self, _: slice, nodes: Tensor) -> Tensor:
+        assert self._messages is not None
+        return self._stream.own(self._messages, nodes).div_(self._factor(nodes))
 
-    def _product(self, rows: slice, nodes: Tensor) -> Tensor:
-        assert self._table is not None
-        return self._stream.sums(self._table, rows, nodes).mul_(self._factor(nodes))
+    def _product(self, _: slice, nodes: Tensor) -> Tensor:
+        assert self._messages is not None
+        return self._stream.sums(self._messages, nodes).mul_(self._factor(nodes))
 
     def _shifted_product(self, root: float, rotation: Tensor | None) -> Rows:
         def product(rows: slice, nodes: Tensor) -> Tensor:
@@ -199,7 +205,9 @@ class _Iteration:
             x = self._vectors(rows, nodes)
             return torch.stack([affine(x.T, x), affine(x.T, self._product(rows, nodes))])
 
-        gram, action = self._stream.total("Spectrum", (2, self._width, self._width), gram_matrices)
+        gram, action = self._stream.tables.total(
+            "Spectrum", (2, self._width, self._width), gram_matrices
+        )
 
         def solve() -> tuple[Tensor, Tensor]:
             sizes, axes = torch.linalg.eigh(gram)
@@ -245,4 +253,4 @@ def extend_spectrum(
             rows = one_hop_further(rows)
         return rows
 
-    stream.write("Placing new nodes", every_hop, width, "fp32", 8 * graph.num_nodes * width)
+    stream.write("Placing new nodes", every_hop, width, "fp32", _disk_needed(graph, width))

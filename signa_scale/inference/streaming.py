@@ -1,47 +1,49 @@
-"""Writes a matrix with one row for each node, computing a chunk of nodes at a time."""
+"""Writes a matrix with one row for each node, through products with the graph's adjacency."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from signa_scale.disk.atomic import atomic
-from signa_scale.disk.chunks import Array, chunks
-from signa_scale.disk.npy import FLOAT_TYPES, map_array, narrow
+from signa_scale.disk.chunks import chunks
 from signa_scale.disk.paths import hidden_sibling
-from signa_scale.disk.row_file import RowFile
 from signa_scale.disk.scratch import scratch_folder
 from signa_scale.disk.space import require_space
-from signa_scale.progress import track_rows
+from signa_scale.inference.node_tables import NodeTables, Rows, Table
+from signa_scale.runtime.memory import page_cache_room
 from signa_scale.runtime.process import Runtime, memory_advice
 from signa_scale.runtime.transfer import send
 from signa_scale.sampling.neighbor_sums import Adjacency
 from signa_scale.store.graph import Graph
 from signa_scale.tensors.propagation import Stage, gcn_factor
-from signa_scale.tensors.rows import as_tensor
 
-MAX_TABLE_BYTES_IN_MEMORY = 1 << 25
+# The share of the page cache for files that are read at random. The others stream through the rest.
+RANDOM_SHARE = 0.5
 
-# A stage whose rows are dense.
-Rows = Callable[[slice, Tensor], Tensor]
+
+class Messages(NamedTuple):
+    """For each node, the row that its neighbours sum. Each list holds blocks of columns."""
+
+    blocks: list[Table]
+    sums: list[Table]  # empty if they are computed when they are asked for
 
 
 class NodeStream:
-    """Writes the file `out`.
-
-    Ranks take turns at the same chunks as one process would, so they write the same file.
-    """
+    """Writes the file `out`."""
 
     def __init__(self, graph: Graph, batch_size: int, runtime: Runtime, out: Path) -> None:
-        self._graph, self._batch_size, self._runtime, self._out = graph, batch_size, runtime, out
+        self._graph, self._runtime, self._out = graph, runtime, out
         self._adjacency = Adjacency(graph.structure)
         self._folder = hidden_sibling(out, "layers")
-        self._num_tables = 0
-        # The file of each table that is on disk, by the table's address.
-        self._files: dict[int, Path] = {}
-        self._messages: Tensor | None = None
+        self.tables = NodeTables(graph, batch_size, runtime, self._folder)
+        self._room = int(RANDOM_SHARE * min(runtime.together(page_cache_room)))
+        # The size of each file that may still be read at random.
+        self._random_bytes: dict[Path | None, int] = {}
+        self._replaceable: Messages | None = None
 
     def write(
         self,
@@ -53,10 +55,9 @@ class NodeStream:
         labelled_only: bool = False,
     ) -> None:
         """Write the rows of the stage that `make_stage` builds, which may call `propagate`."""
-        runtime, manifest = self._runtime, self._graph.manifest
-        shape = manifest.num_labelled if labelled_only else manifest.num_nodes, width
+        runtime = self._runtime
         with (
-            runtime.leading(atomic(self._out)) as partial,
+            runtime.leading(atomic(self._out)) as unfinished,
             runtime.leading(scratch_folder(self._folder)),
             memory_advice("Lower embed.batch_size."),
             torch.no_grad(),
@@ -65,9 +66,9 @@ class NodeStream:
             # The stage maps files in the folder. It is given no name, so that it is freed before
             # the folder is removed: NFS cannot remove a file that is mapped.
             try:
-                self._fill(title, partial, shape, dtype, make_stage(), labelled_only)
+                self.tables.write(title, {unfinished: width}, dtype, make_stage(), labelled_only)
             finally:
-                self._messages = None
+                self._replaceable = None
 
     def degree(self, nodes: Tensor) -> Tensor:
         return self._adjacency.degree(nodes)
@@ -79,99 +80,73 @@ class NodeStream:
             factor *= self._adjacency.mean_weights[nodes].rsqrt()
         return send(factor[:, None], self._runtime.device)
 
-    def propagate(self, title: str, width: int, inputs: Stage) -> Rows:
+    def propagate(self, title: str, width: int, inputs: Stage, is_kept: bool = False) -> Rows:
         """The stage that multiplies `inputs` by equation 5's normalised adjacency.
 
-        It first computes every node's "message", the row that its neighbours will sum. The stage
-        that the last call returned cannot be used afterwards.
+        Unless `is_kept`, it can be used only until the next call has returned.
         """
 
-        def messages(rows: slice, nodes: Tensor) -> Tensor:
+        def weighted(rows: slice, nodes: Tensor) -> Tensor:
             return inputs(rows, nodes).to_dense() * self.factor(nodes)
 
-        table = self.table(title, width, messages)
-        self.free(self._messages)
-        self._messages = table
-        return lambda rows, nodes: self.sums(table, rows, nodes).mul_(self.factor(nodes))
+        messages = self.messages(title, width, weighted, self._replaceable, only_sums=True)
+        self._replaceable = None if is_kept else messages
+        return lambda _, nodes: self.sums(messages, nodes).mul_(self.factor(nodes))
 
-    def settled(self, title: str, width: int, stage: Rows) -> Rows:
-        """The same rows, computed now, so that the messages behind them can be freed.
-
-        Messages are read at random. Keeping only one such table lets it stay in the page cache.
-        """
-        table = self.table(title, width, stage)
-        self.free(self._messages)
-        self._messages = None
-        return lambda _, nodes: send(table[send(nodes, table.device)], self._runtime.device)
-
-    def sums(self, table: Tensor, rows: slice, nodes: Tensor) -> Tensor:
-        """For each node, the sum of its own row of the table and its neighbours' rows."""
-        total, own = self._adjacency.sums(table, rows), table[rows]
-        if self._adjacency.mean_weights is not None:
-            own = own * send(self._adjacency.mean_weights[rows, None], table.device)
-        total += own
-        total = total if len(nodes) == len(total) else total[nodes - rows.start]
-        return send(total, self._runtime.device)
-
-    def table(self, title: str, width: int, stage: Rows) -> Tensor:
-        """A stage's rows for all nodes: on the GPU if they fit, else in a file unless few."""
-        runtime, num_nodes = self._runtime, self._graph.num_nodes
-        num_bytes = 4 * num_nodes * width
-        fits_on_gpu = all(runtime.together(lambda: runtime.home_for(num_bytes).type == "cuda"))
-        if fits_on_gpu or num_bytes <= MAX_TABLE_BYTES_IN_MEMORY:
-            # Every rank computes all rows, which takes less time than sharing them would.
-            table = torch.empty(num_nodes, width, device=runtime.device if fits_on_gpu else "cpu")
-            for rows in track_rows(title, chunks(num_nodes, self._batch_size), num_nodes):
-                table[rows] = stage(rows, torch.arange(rows.start, rows.stop))
-            return table
-        self._num_tables += 1
-        path = self._folder / f"table-{self._num_tables}.npy"
-        self._fill(title, path, (num_nodes, width), "fp32", stage)
-        table = as_tensor(map_array(path))
-        self._files[table.data_ptr()] = path
-        return table
-
-    def free(self, table: Tensor | None) -> None:
-        """Give back the disk space of a table that will not be read again."""
-        if table is not None and (path := self._files.pop(table.data_ptr(), None)):
-            self._runtime.lead(lambda: path.write_bytes(b""))
-
-    def total(self, title: str, shape: tuple[int, ...], term: Rows) -> Tensor:
-        """The sum of `term` over all chunks, in fp64 on the host."""
-        total = torch.zeros(shape, dtype=torch.float64, device=self._runtime.device)
-        for _, rows, nodes in self._share(title, labelled_only=False):
-            total += term(rows, torch.from_numpy(nodes))
-        return self._runtime.sum(total.cpu())
-
-    def _fill(
+    def messages(
         self,
         title: str,
-        path: Path,
-        shape: tuple[int, int],
-        dtype: str,
-        stage: Stage,
-        labelled_only: bool = False,
-    ) -> None:
-        is_shared = self._runtime.world_size > 1
-        file = self._runtime.lead(
-            lambda: RowFile.create(path, shape, FLOAT_TYPES[dtype], is_shared)
+        width: int,
+        stage: Rows,
+        replaced: Messages | None,
+        only_sums: bool = False,
+    ) -> Messages:
+        """Compute every node's message, then free the `replaced` ones, which `stage` may read.
+
+        Sums read messages at random, which a disk does very slowly. So if the page cache cannot
+        hold them, all sums are computed now, for as many columns at a time as it can hold.
+        """
+        column_bytes = 4 * self._graph.num_nodes
+        if home := self.tables.home_for(width):
+            blocks = [self.tables.on_device(title, width, stage, home)]
+        else:
+            parts = chunks(width, max(self._room // column_bytes, 1))
+            blocks = self.tables.in_files(title, [part.stop - part.start for part in parts], stage)
+        if replaced:
+            self._free([*replaced.blocks, *replaced.sums])
+        if home:
+            return Messages(blocks, [])
+        if sum(self._random_bytes.values()) + width * column_bytes <= self._room:
+            self._random_bytes[blocks[0].file] = width * column_bytes
+            return Messages(blocks, [])
+        sums = []
+        for number, block in enumerate(blocks, 1):
+            part_title = f"{title}, sums {number} of {len(blocks)}"
+            summed = partial(self._summed, block.rows)
+            sums += self.tables.in_files(part_title, [block.rows.shape[1]], summed)
+            if only_sums:
+                self._free([block])
+        return Messages([] if only_sums else blocks, sums)
+
+    def own(self, messages: Messages, nodes: Tensor) -> Tensor:
+        return self._rows_of(messages.blocks, nodes)
+
+    def sums(self, messages: Messages, nodes: Tensor) -> Tensor:
+        """For each node, the sum of its own message and its neighbours'."""
+        if messages.sums:
+            return self._rows_of(messages.sums, nodes)
+        return send(
+            self._adjacency.closed_sums(messages.blocks[0].rows, nodes), self._runtime.device
         )
 
-        def write_share() -> None:
-            for first_row, rows, nodes in self._share(title, labelled_only):
-                values = stage(rows, torch.from_numpy(nodes))
-                assert isinstance(values, Tensor)
-                file.write(first_row, narrow(values.cpu().numpy(), file.dtype, "embedding", nodes))
+    def _summed(self, table: Tensor, _: slice, nodes: Tensor) -> Tensor:
+        return self._adjacency.closed_sums(table, nodes)
 
-        self._runtime.together(write_share)
+    def _rows_of(self, blocks: Sequence[Table], nodes: Tensor) -> Tensor:
+        parts = [block.rows.index_select(0, send(nodes, block.rows.device)) for block in blocks]
+        return send(parts[0] if len(parts) == 1 else torch.cat(parts, 1), self._runtime.device)
 
-    def _share(self, title: str, labelled_only: bool) -> Iterator[tuple[int, slice, Array]]:
-        """This rank's chunks: the first row in the file, the nodes covered, and those wanted."""
-        num_nodes, first_row = self._graph.num_nodes, 0
-        every_chunk = track_rows(title, chunks(num_nodes, self._batch_size), num_nodes)
-        for turn, rows in enumerate(every_chunk):
-            nodes = np.arange(rows.start, rows.stop)
-            nodes = nodes[self._graph.is_labelled(rows)] if labelled_only else nodes
-            if len(nodes) and turn % self._runtime.world_size == self._runtime.rank:
-                yield first_row, rows, nodes
-            first_row += len(nodes)
+    def _free(self, tables: Sequence[Table]) -> None:
+        for table in tables:
+            self._random_bytes.pop(table.file, None)
+            self.tables.free(table)

@@ -42,14 +42,15 @@ def loaded_ahead(
     begin: Callable[[Item], Callable[[], T]],
     depth: int,
     device: torch.device,
+    threads: int = 1,
 ) -> Generator[tuple[Item, T], None, None]:
     """Each item with its tensors, loaded on a second stream if there is a GPU.
 
     `begin` runs on the caller's thread. The function that it returns finishes the loading, on
-    another thread and `depth` items ahead, unless `depth` is 0.
+    other `threads` and `depth` items ahead, unless `depth` is 0.
     """
     if device.type != "cuda":
-        yield from worked_ahead(items, lambda item: begin(item)(), depth)
+        yield from worked_ahead(items, lambda item: begin(item)(), depth, threads)
         return
     # The side stream has priority, so that the step's large kernels do not delay its small ones.
     main, side = torch.cuda.current_stream(device), torch.cuda.Stream(device, priority=-1)
@@ -65,7 +66,7 @@ def loaded_ahead(
             return begun[1](), side.record_event()
 
     queued: deque[torch.cuda.Event] = deque()
-    loading = worked_ahead(map(begin_aside, items), finish_aside, depth)
+    loading = worked_ahead(map(begin_aside, items), finish_aside, depth, threads)
     try:
         for (item, _), (tensors, ready) in loading:
             main.wait_event(ready)

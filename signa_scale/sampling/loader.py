@@ -12,7 +12,7 @@ from signa_scale.runtime.process import Runtime
 from signa_scale.runtime.replay import Replayer
 from signa_scale.runtime.transfer import send, send_rows
 from signa_scale.sampling.anchors import AnchorStream, Span
-from signa_scale.sampling.pairs import PairSampler
+from signa_scale.sampling.pairs import PairSampler, with_common_sizes
 from signa_scale.sampling.topology import Topology
 from signa_scale.store.adjacency import Structure
 from signa_scale.tensors.batch import Batch, Pairs
@@ -42,7 +42,7 @@ class BatchLoader:
     ) -> None:
         self.stream = AnchorStream(structure.graph_ptr, config.train.batch_size, config.train.seed)
         self._seed, self._device = config.train.seed, runtime.device
-        self._structure, self._stored = structure, features
+        self.structure, self._stored = structure, features
         is_compiled = samples_neighbors and config.sampler.backend == "pyg"
         self.sampling_device = runtime.home_for(structure.nbytes)
         if is_compiled:
@@ -90,7 +90,7 @@ class BatchLoader:
         if not self.pads:
             return partial(self._load_compact, span)
         anchors, generator = self.stream.anchors(span), self._generator(span)
-        degrees = self._structure.degree(anchors)
+        degrees = self.structure.degree(anchors)
         sent = send((as_tensor(anchors), as_tensor(degrees).double()), self.sampling_device)
         seeds, pairs = self._pairs.sample_padded(
             *sent, int(degrees.sum()), span.nodes, generator, self._pair_replayer
@@ -114,7 +114,12 @@ class BatchLoader:
     def _load_compact(self, span: Span) -> Batch:
         anchors = as_tensor(self.stream.anchors(span))
         seeds, pairs = self._pairs.sample(anchors, span.nodes, self._generator(span))
-        return self._batch(*self._compact_neighborhood(seeds, span), pairs)
+        n_id, blocks = self._compact_neighborhood(seeds, span)
+        # oneDNN compiles and keeps a kernel for each shape, so memory would creep up with new ones.
+        rows, pairs = with_common_sizes(seeds, pairs)
+        if not blocks:
+            return self._batch(rows, (), pairs)
+        return self._batch(n_id, (*blocks[:-1], blocks[-1].with_num_rows(len(rows))), pairs)
 
     def _compact_neighborhood(
         self, seeds: Tensor, span: Span

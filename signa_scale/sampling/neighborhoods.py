@@ -1,6 +1,7 @@
 """Neighbourhoods of a batch's seeds, sampled through PyG's `NeighborLoader`."""
 
 import importlib
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from signa_scale.tensors.rows import SparseRows
 
 # Padding costs fan-out² entries a seed. Beyond this fan-out most of them would be unused.
 MAX_PADDED_FANOUT = 32
+
+_GLOBAL_GENERATOR = threading.Lock()
 
 
 class Neighborhood(NamedTuple):
@@ -84,7 +87,7 @@ class NeighborhoodSampler:
             sampler = CompactSampler(self._topology, self._fanout, seeds, generator)
             return self._load(sampler, torch.arange(len(seeds)))
         # PyG's samplers can only draw from torch's global generator, so it is restored afterwards.
-        with torch.random.fork_rng(devices=[]):
+        with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             return self._load(self._compiled, seeds)
 

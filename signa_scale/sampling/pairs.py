@@ -99,7 +99,7 @@ class PairSampler:
         pool = None
         if len(rows) > self._config.negatives:
             pool = pool_lots.topk(self._config.negatives, sorted=False).indices
-        return _rounded(rows, weighed.with_pool(pool))
+        return with_common_sizes(rows, weighed.with_pool(pool))
 
     def _counts(self, num_anchors: int, num_nodes: int) -> tuple[int, int]:
         """How many positives and uniform nodes a batch draws."""
@@ -213,7 +213,7 @@ class WeighedRows(NamedTuple):
         )
 
 
-def _rounded(rows: Tensor, pairs: Pairs) -> tuple[Tensor, Pairs]:
+def with_common_sizes(rows: Tensor, pairs: Pairs) -> tuple[Tensor, Pairs]:
     """The same batch with a few more rows and anchors, of weight 0, to reach common sizes."""
 
     def padded(values: Tensor) -> Tensor:

@@ -52,8 +52,12 @@ class Structure(NamedTuple):
         return len(self.indptr) - 1
 
     @property
+    def arrays(self) -> tuple[Array, ...]:
+        return *self[:4], *(self.weights or ())
+
+    @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (*self[:4], *(self.weights or ())))
+        return sum(array.nbytes for array in self.arrays)
 
     def degree(self, nodes: Array) -> Array:
         degrees: Array = self.indptr[nodes + 1] - self.indptr[nodes]

@@ -187,9 +187,12 @@ class Graph:
         return range(self.schema.num_first_kind), range(self.schema.num_first_kind, self.num_nodes)
 
     @property
+    def feature_arrays(self) -> tuple[Array, ...]:
+        return self.features if isinstance(self.features, SparseFeatures) else (self.features,)
+
+    @property
     def feature_bytes(self) -> int:
-        x = self.features
-        return sum(array.nbytes for array in x) if isinstance(x, SparseFeatures) else x.nbytes
+        return sum(array.nbytes for array in self.feature_arrays)
 
     def is_labelled(self, nodes: slice | Array) -> Array:
         if self.labels is None:

@@ -56,6 +56,11 @@ class SparseRows(NamedTuple):
         entries = self.indices[:num_entries], self.values[:num_entries]
         return SparseRows(self.indptr[: num_rows + 1], *entries, num_columns)
 
+    def with_num_rows(self, num_rows: int) -> "SparseRows":
+        """The same rows, followed by empty ones."""
+        spare = self.indptr[-1:].expand(num_rows - self.num_rows)
+        return self._replace(indptr=torch.cat([self.indptr, spare]))
+
     def transposed(self) -> "SparseRows":
         shape = self.num_columns, self.num_rows
         return self.from_entries(self.indices, self.entry_rows(), self.values, shape)

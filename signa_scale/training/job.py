@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-import psutil
 import torch
 from torch import Tensor
 
@@ -19,6 +18,7 @@ from signa_scale.inference.spectrum import write_inductive_spectrum, write_spect
 from signa_scale.nn.encoder import encoder_class
 from signa_scale.nn.model import Signa
 from signa_scale.progress import say
+from signa_scale.runtime.memory import read_at_random
 from signa_scale.runtime.process import Runtime, memory_advice
 from signa_scale.runtime.transfer import loaded_ahead
 from signa_scale.sampling.anchors import AnchorStream
@@ -37,6 +37,9 @@ from signa_scale.training.settings import check_resumable
 from signa_scale.training.trainer import Trainer
 from signa_scale.training.validation import validation_score
 
+# A disk answers many requests at once, and each thread waits for one at a time.
+DISK_READERS = 8
+
 
 def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) -> BatchLoader:
     """A loader over the whole graph, or over its training nodes when inductive."""
@@ -53,8 +56,18 @@ def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) 
 def batches_of(
     plan: Plan, loader: BatchLoader, graph: Graph, runtime: Runtime
 ) -> Generator[tuple[Step, Batch], None, None]:
-    depth = 0 if loader.never_waits else _prefetch_depth(graph, runtime)
-    return loaded_ahead(plan, lambda step: loader.begin(step.span), depth, runtime.device)
+    """The plan's batches. A thread loads them ahead, unless training keeps every core busy."""
+    depth = 2 if runtime.device.type == "cuda" or _has_spare_core() else 0
+    with read_at_random(*graph.feature_arrays, *loader.structure.arrays) as waits_for_disk:
+        threads = DISK_READERS if waits_for_disk else 1
+        depth = DISK_READERS if waits_for_disk else depth
+        yield from loaded_ahead(
+            plan,
+            lambda step: loader.begin(step.span),
+            0 if loader.never_waits else depth,
+            runtime.device,
+            threads,
+        )
 
 
 def build_model(graph: Graph, config: Config, loader: BatchLoader, runtime: Runtime) -> Signa:
@@ -146,12 +159,10 @@ def _encoder_inputs(graph: Graph, run: Run, config: Config, runtime: Runtime) ->
     return with_features(graph, spectrum.file) if is_input else graph
 
 
-def _prefetch_depth(graph: Graph, runtime: Runtime) -> int:
-    """How many batches a thread loads ahead. None, if training already keeps every core busy."""
+def _has_spare_core() -> bool:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     busy_cores = torch.get_num_threads() * int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-    waits_for_disk = graph.feature_bytes > psutil.virtual_memory().available
-    return 2 if runtime.device.type == "cuda" or waits_for_disk or (cores or 1) > busy_cores else 0
+    return (cores or 1) > busy_cores
 
 
 def _check_finished(

@@ -53,7 +53,7 @@ def normalised(graph, added_degree=0):
 @pytest.mark.parametrize("is_on_disk", [False, True])
 def test_the_spectrum_holds_the_leading_eigenvectors(tmp_path, monkeypatch, is_on_disk):
     if is_on_disk:
-        monkeypatch.setattr("signa_scale.inference.streaming.MAX_TABLE_BYTES_IN_MEMORY", 0)
+        monkeypatch.setattr("signa_scale.inference.node_tables.MAX_TABLE_BYTES_IN_MEMORY", 0)
         monkeypatch.setattr("signa_scale.inference.spectrum.CHUNK_NODES", 250)
     graph, out = imported(tmp_path / "graph", *communities()), Spectrum.within(tmp_path)
     write_spectrum(graph, Runtime.start("cpu"), out)
@@ -70,7 +70,7 @@ def test_the_spectrum_holds_the_leading_eigenvectors(tmp_path, monkeypatch, is_o
 @pytest.mark.parametrize("is_on_disk", [False, True])
 def test_the_full_channels_are_the_documented_columns(tmp_path, monkeypatch, is_on_disk):
     if is_on_disk:
-        monkeypatch.setattr("signa_scale.inference.streaming.MAX_TABLE_BYTES_IN_MEMORY", 0)
+        monkeypatch.setattr("signa_scale.inference.node_tables.MAX_TABLE_BYTES_IN_MEMORY", 0)
     graph = imported(tmp_path / "graph", *communities(), "dense")
     run = signa.train(graph, tmp_path / "run", settings=SMALL)
     full = signa.embed(run, out=tmp_path / "full.npy", settings={"embed.width": None}).array

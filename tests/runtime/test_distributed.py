@@ -81,7 +81,8 @@ def test_three_ranks_give_one_processs_gradient_and_embeddings(graph, tmp_path):
         "inductive": (graph, tiny(gconv | {"train.steps": 1, "train.inductive": True}), 3),
         "uneven": (graph, tiny(plain | {"train.epochs": 1, "train.batch_size": 200}), 2),
         "graphs": (several, tiny(gconv | {"train.epochs": 1}), 3),
-        "two-nodes": (pair, tiny(gconv | {"train.epochs": 1, "train.batch_size": 1}), 2),
+        # GConv would give both one embedding, where the gradient is magnified rounding noise.
+        "two-nodes": (pair, tiny(plain | {"train.epochs": 1, "train.batch_size": 1}), 2),
     }
     calls = []
     for name, (source, config, _) in cases.items():

@@ -11,7 +11,7 @@ from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.nn import GAT, GCNConv, GraphSAGE
 
 import signa_scale as signa
-from signa_scale.sampling.pairs import PairSampler
+from signa_scale.sampling.pairs import PairSampler, with_common_sizes
 from signa_scale.store.run import TrainingState
 from signa_scale.training.job import build_loader
 from signa_scale.training.plan import Plan
@@ -124,7 +124,8 @@ def test_the_trainer_gets_the_very_same_batches(tmp_path, sparse_features):
     public = signa.ContrastiveLoader(graph, 32, [3, 3], negatives=48, seed=3)
     for batch, step in zip(public, Plan(ours.stream, config.train, TrainingState()), strict=False):
         expected = ours.load(step.span)
-        torch.testing.assert_close(batch.pairs._replace(scale=1.0), expected.pairs, rtol=0, atol=0)
+        _, pairs = with_common_sizes(batch.n_id[: batch.batch_size], batch.pairs)
+        torch.testing.assert_close(pairs._replace(scale=1.0), expected.pairs, rtol=0, atol=0)
         assert batch.n_id.equal(expected.n_id) and batch.x.equal(expected.x.to_dense())
         assert batch.edge_weight.equal(expected.blocks[0].values)
 
