@@ -1,5 +1,7 @@
 """The layers that the encoders and the projector are made of."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -15,13 +17,19 @@ class Linear(nn.Module):
         self.weight = nn.Parameter(torch.empty(in_width, out_width))
         self.bias = nn.Parameter(torch.zeros(out_width))
         self.narrows = out_width < in_width
+        # If the optimiser sets this, training reads only the rows of `weight` that it hands out.
+        self.read_rows: Callable[[Tensor], Tensor] | None = None
         nn.init.xavier_uniform_(self.weight, generator=generator)
 
     def multiply(self, x: Features) -> Tensor:
         """The map without its bias, which commutes with a sum over neighbours."""
-        if isinstance(x, SparseRows):
+        if not isinstance(x, SparseRows):
+            return affine(x, self.weight)
+        if self.read_rows is None or not self.training:
             return sparse_product(x, self.weight)
-        return affine(x, self.weight)
+        columns, places = x.indices.unique(return_inverse=True)
+        in_use = x._replace(indices=places, num_columns=len(columns))
+        return sparse_product(in_use, self.read_rows(columns))
 
     def forward(self, x: Features) -> Tensor:
         if isinstance(x, SparseRows):

@@ -18,7 +18,12 @@ from signa_scale.runtime.devices import require_compiler
 from signa_scale.runtime.process import Runtime
 from signa_scale.runtime.replay import Replayer
 from signa_scale.tensors.batch import Batch
+from signa_scale.training.lagging_rows import MIN_LAGGING_ROWS, LaggingRows
 from signa_scale.training.plan import Step
+
+FIRST_WEIGHT = "model.encoder.linears.0.weight"
+# That weight as training left it. Under its own name a checkpoint has it with every row caught up.
+LAGGING_WEIGHT = "lagging.weight"
 
 
 class Learner:
@@ -28,6 +33,13 @@ class Learner:
         self.loss_scaler = torch.amp.GradScaler(
             runtime.device.type, enabled=runtime.precision == "fp16"
         )
+        first_layer = model.encoder.linear(0)
+        self._lagging = LaggingRows(first_layer.weight, self._optimizer)
+        # A GPU updates every row quickly, and DDP and the loss scaler need whole gradients.
+        is_plain = runtime.device.type == "cpu" and not runtime.is_distributed
+        is_wide = len(first_layer.weight) >= MIN_LAGGING_ROWS
+        if is_wide and is_plain and not self.loss_scaler.is_enabled():
+            first_layer.read_rows = self._lagging.read
         self._forward: torch.nn.Module = model
         self._needs_rehearsal = runtime.is_distributed
         if runtime.is_distributed:
@@ -72,7 +84,12 @@ class Learner:
             group.update(lr=lr * group["lr_scale"], capturable=is_recording)
         self.loss_scaler.step(self._optimizer)
         self.loss_scaler.update()
+        self._lagging.update()
         return loss
+
+    def catch_up(self) -> None:
+        """Call this before the model is used for anything but training."""
+        self._lagging.catch_up()
 
     def _backward(self, batch: Batch, weight: Tensor | float) -> Tensor:
         summed_loss = self._loss_of_common_shapes if batch.has_common_shapes else _summed_loss
@@ -98,9 +115,13 @@ class Learner:
         for name, parameter in self.model.named_parameters():
             state = self._optimizer.state.get(parameter, {})
             tensors |= {f"optimizer.{name}.{key}": value for key, value in state.items()}
+        if self._lagging.is_behind:
+            tensors[LAGGING_WEIGHT] = tensors[FIRST_WEIGHT]
+            tensors[FIRST_WEIGHT] = self._lagging.current_weight()
         return tensors
 
     def restore(self, tensors: dict[str, Tensor], loss_scaler: dict[str, Any]) -> None:
+        tensors = tensors | {FIRST_WEIGHT: tensors.get(LAGGING_WEIGHT, tensors[FIRST_WEIGHT])}
         self.model.load_state_dict(_under("model.", tensors))
         saved = self._optimizer.state_dict()
         names = (name for group in saved["param_groups"] for name in group["param_names"])
@@ -108,6 +129,8 @@ class Learner:
             if state := _under(f"optimizer.{name}.", tensors):
                 saved["state"][index] = state
         self._optimizer.load_state_dict(saved)
+        if self.model.encoder.linear(0).read_rows is None:
+            self.catch_up()
         if loss_scaler:
             self.loss_scaler.load_state_dict(loss_scaler)
 

@@ -53,6 +53,8 @@ class Trainer:
                 validates = every is not None and (finished or step.number % every == 0)
                 stopping, is_due = self._vote(stop.signal_number != 0, self._is_due(step))
                 saves = finished or validates or is_due or stopping
+                if finished or validates:
+                    self._learner.catch_up()
                 if saves or len(pending) == self._steps_per_report:
                     self._report(pending, validates, bar)
                     pending.clear()
