@@ -57,7 +57,7 @@ class StockLearner:
     def __init__(self, num_features: int, config: Config, runtime: Runtime) -> None:
         self.model, self.runtime = StockSigna(num_features, config.model), runtime
         parameters = self.model.to(runtime.device).parameters()
-        self._optimizer = torch.optim.Adam(parameters, config.train.lr, fused=True)
+        self.optimizer = torch.optim.Adam(parameters, config.train.lr, fused=True)
         self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
 
     def unit_rows(self, *inputs: Any, num_rows: int | None = None) -> Tensor:
@@ -67,10 +67,10 @@ class StockLearner:
 
     @contextmanager
     def updating(self) -> Iterator[None]:
-        self._optimizer.zero_grad()
+        self.optimizer.zero_grad()
         with self.runtime.fast_products():
             yield
-        self.scaler.step(self._optimizer)
+        self.scaler.step(self.optimizer)
         self.scaler.update()
 
 
@@ -130,3 +130,8 @@ class DenseStep:
                 loss = equation_12(leaf, slice(start, start + size), kept) / len(x)
                 self.learner.scaler.scale(loss).backward()
             unit.backward(leaf.grad)
+
+    @torch.no_grad()
+    def embeddings(self) -> Tensor:
+        """Those of the next graph. This ends the training."""
+        return self.learner.model.eval().encode(*next(self._turns)).cpu()

@@ -29,7 +29,7 @@ def verb(*arguments: object) -> Watched:
 
 
 def drop_page_cache(folder: Path) -> None:
-    for path in folder.iterdir():
+    for path in filter(Path.is_file, folder.rglob("*")):
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 

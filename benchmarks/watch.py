@@ -1,5 +1,6 @@
 """Runs a command while sampling its private memory and open files. Linux only."""
 
+import os
 import re
 import resource
 import subprocess
@@ -40,14 +41,22 @@ def _sample(parent: psutil.Process) -> Sample:
     return Sample(memory, open_files)
 
 
-def watch(*arguments: object, data_limit: int = resource.RLIM_INFINITY) -> Watched:
-    """Run Python with `arguments` under `ulimit -d`."""
+def watch(
+    *arguments: object, data_limit: int = resource.RLIM_INFINITY, cgroup: Path | None = None
+) -> Watched:
+    """Run Python with `arguments` under `ulimit -d`, and in `cgroup` if one is given."""
+
+    def limit() -> None:
+        resource.setrlimit(resource.RLIMIT_DATA, (data_limit, data_limit))
+        if cgroup:
+            (cgroup / "cgroup.procs").write_text(str(os.getpid()))
+
     samples, started = [], time.perf_counter()
     with psutil.Popen(
         [sys.executable, *map(str, arguments)],
         stdout=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (data_limit, data_limit)),
+        preexec_fn=limit,
     ) as process:
         while process.poll() is None:
             with suppress(psutil.Error, OSError):

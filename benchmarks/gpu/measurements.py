@@ -34,10 +34,7 @@ def photo(bench: Bench) -> dict[str, Any]:
     dense = {"warm_up": timed(DenseStep(graphs, paper, runtime))[0]}
     step = DenseStep(graphs, paper, runtime)
     dense["training"] = timed(lambda: [step() for _ in range(paper.train.steps)])[0]
-    with torch.no_grad():
-        dense["micro_f1"] = bench.micro_f1(
-            graph, step.learner.model.eval().encode(*graphs[0]).cpu()
-        )
+    dense["micro_f1"] = bench.micro_f1(graph, step.embeddings())
 
     first = bench.train(graph, bench.config("photo"))
     runs = [bench.train(graph, bench.config("photo", {"train.seed": seed})) for seed in SEEDS]
