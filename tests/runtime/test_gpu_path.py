@@ -7,6 +7,7 @@ import torch
 from graphs import CPU, adjacency, tiny, topology
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import signa_scale as signa
 from signa_scale.nn.losses import build_loss
 from signa_scale.nn.model import Signa
 from signa_scale.runtime.replay import Replayer
@@ -71,6 +72,19 @@ def test_both_passes_run_on_tensors_that_have_no_values(
 def test_padded_batches_have_so_few_shapes_that_each_is_recorded(graph, tmp_path):
     loader, plan = padded(graph, tiny({"train.steps": 30}), tmp_path)
     assert len({map_tensors(loader.load(step.span), lambda t: t.shape) for step in plan}) == 1
+
+
+@pytest.mark.parametrize("encoder", ["mlp", "gconv"])
+def test_a_cpus_matrix_products_have_few_shapes_so_its_kernel_cache_stays_small(tmp_path, encoder):
+    graph = signa.generate(tmp_path / "graph", nodes=5000, edges=40_000, features=4)
+    config = tiny({"model.encoder": encoder, "train.batch_size": 512, "train.steps": 100})
+    loader = build_loader(graph, config, CPU, tmp_path)
+    batches = [
+        loader.load(step.span) for step in Plan(loader.stream, config.train, TrainingState())
+    ]
+    num_rows = {batch.pairs.num_rows for batch in batches}
+    num_rows |= {block.num_rows for batch in batches for block in batch.blocks}
+    assert len(num_rows) <= 8
 
 
 def test_padded_neighborhoods_sum_to_the_full_convolution_on_average(graph):
