@@ -153,6 +153,7 @@ MANY = "/".join(f"{n},{n % 9}.5" for n in range(1, 30_000))
     [
         ({"nodes": "id,a/1,1/2,1"}, r"Line 3 of .*edges\.csv has the id '3'.*--unknown-ids"),
         ({"nodes": "id,a/1,1/2,1//1,5/3,1"}, r"Line 5 of .*nodes\.csv repeats the id '1'"),
+        ({"features": "feature_id,value/1,1/2,1/3,2"}, "no column of nodes.*--id feature_id"),
         ({"nodes": "id,a/1,1/2,1e400/3,1"}, "Line 3 .* inf in a"),
         ({"nodes": "id,a/1,1/2,1/3,-inf"}, "Line 4 .* -inf in a"),
         ({"nodes": "id,a/1,1/2,1e39/3,1"}, "too large for float32"),

@@ -103,6 +103,12 @@ def node_key(table: Table, given: str | None, end_names: Sequence[str], ends: Se
             f"{table.listing(candidates)}.",
             {flag("id", table.spelled(n)): "" for n in candidates[:3]},
         )
+    is_entry = candidates == table.named(names.FEATURE_IDS) and table.named(names.FEATURE_VALUES)
+    if is_entry and not like_edges:
+        raise SignaError(
+            f"{table.name} has features and their values, but no column of nodes. Add one, or pass "
+            f"{flag('id', table.spelled(candidates[0]))} if that column holds the node ids."
+        )
     if candidates != [0] or usual or 0 in id_like or not _lacks_ids(table, ends):
         return Key.of(table, candidates[0])
     # Row i is taken for the id i only if the edges run from 0 to the last row.
