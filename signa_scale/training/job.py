@@ -18,7 +18,7 @@ from signa_scale.inference.spectrum import write_inductive_spectrum, write_spect
 from signa_scale.nn.encoder import encoder_class
 from signa_scale.nn.model import Signa
 from signa_scale.progress import say
-from signa_scale.runtime.memory import read_at_random
+from signa_scale.runtime.memory import page_cache_room, read_at_random
 from signa_scale.runtime.process import Runtime, memory_advice
 from signa_scale.runtime.transfer import loaded_ahead
 from signa_scale.sampling.anchors import AnchorStream
@@ -28,6 +28,7 @@ from signa_scale.store.graph import Graph
 from signa_scale.store.run import Run, TrainingState
 from signa_scale.store.structure import write_training_subgraph
 from signa_scale.tensors.batch import Batch
+from signa_scale.tensors.nested import tensors_of
 from signa_scale.tensors.rows import feature_tensors
 from signa_scale.training.board import Records, require_tensorboard, tensorboard_log
 from signa_scale.training.learner import Learner
@@ -38,7 +39,9 @@ from signa_scale.training.trainer import Trainer
 from signa_scale.training.validation import validation_score
 
 # A disk answers many requests at once, and each thread waits for one at a time.
-DISK_READERS = 8
+MAX_DISK_READERS = 8
+# The share of the free memory that their batches may take.
+READERS_SHARE = 0.25
 
 
 def build_loader(graph: Graph, config: Config, runtime: Runtime, scratch: Path) -> BatchLoader:
@@ -59,8 +62,8 @@ def batches_of(
     """The plan's batches. A thread loads them ahead, unless training keeps every core busy."""
     depth = 2 if runtime.device.type == "cuda" or _has_spare_core() else 0
     with read_at_random(*graph.feature_arrays, *loader.structure.arrays) as waits_for_disk:
-        threads = DISK_READERS if waits_for_disk else 1
-        depth = DISK_READERS if waits_for_disk else depth
+        threads = _disk_readers(loader) if waits_for_disk else 1
+        depth = threads if waits_for_disk else depth
         yield from loaded_ahead(
             plan,
             lambda step: loader.begin(step.span),
@@ -68,6 +71,12 @@ def batches_of(
             runtime.device,
             threads,
         )
+
+
+def _disk_readers(loader: BatchLoader) -> int:
+    batch = loader.load(loader.stream.span_at(0))
+    batch_bytes = sum(tensor.nbytes for tensor in tensors_of(batch))
+    return max(1, min(int(READERS_SHARE * page_cache_room() / batch_bytes), MAX_DISK_READERS))
 
 
 def build_model(graph: Graph, config: Config, loader: BatchLoader, runtime: Runtime) -> Signa:

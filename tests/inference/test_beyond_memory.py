@@ -7,17 +7,19 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from graphs import adjacency, planted_arrays, same_weights, store, tiny
+from graphs import CPU, adjacency, planted_arrays, same_weights, store, tiny
 
 import signa_scale as signa
 from signa_scale.runtime import memory
 from signa_scale.runtime.cores import on_shared_cores
 from signa_scale.sampling.neighbor_sums import Adjacency
+from signa_scale.tensors.nested import tensors_of
+from signa_scale.training.job import _disk_readers, build_loader
 
 
 def leave_room_for(monkeypatch, num_bytes):
     monkeypatch.setattr("signa_scale.inference.node_tables.MAX_TABLE_BYTES_IN_MEMORY", 0)
-    for module in ("runtime.memory", "inference.streaming"):
+    for module in ("runtime.memory", "inference.streaming", "training.job"):
         monkeypatch.setattr(f"signa_scale.{module}.page_cache_room", lambda: num_bytes)
 
 
@@ -53,6 +55,14 @@ def test_little_memory_changes_no_result(tmp_path, monkeypatch, two_threads, cha
     assert same_weights(roomy, cramped)
     np.testing.assert_allclose(signa.embed(cramped).array, embeddings, atol=1e-5)
     assert signa.evaluate(cramped, tasks=["probe"])["untrained"] == scores["untrained"]
+
+
+def test_batches_that_are_loaded_ahead_leave_most_of_the_memory_free(graph, tmp_path, monkeypatch):
+    loader = build_loader(graph, tiny({"model.encoder": "gconv"}), CPU, tmp_path)
+    batch_bytes = sum(each.nbytes for each in tensors_of(loader.load(loader.stream.span_at(0))))
+    for batches_that_fit, readers in [(1, 1), (13, 3), (1000, 8)]:
+        leave_room_for(monkeypatch, batches_that_fit * batch_bytes)
+        assert _disk_readers(loader) == readers
 
 
 @pytest.mark.parametrize("most_edges", [1 << 21, 30])
