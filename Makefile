@@ -6,9 +6,10 @@ RUN ?= runs/$(notdir $(patsubst %/,%,$(DATASET)))$(subst $() ,,$(addprefix -,$(s
 PYTHON ?= python3
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) micromamba)
 
-BIN := .venv/bin
-INSTALLED := .venv/installed
-EXTENSIONS := .conda/installed
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
+EXTENSIONS := .conda/extensions
 quote = '$(subst ','\'',$(1))'
 SIGNA := $(BIN)/signa-scale
 LAUNCH := $(if $(filter 1,$(GPUS)),$(SIGNA),PATH="$(CURDIR)/$(BIN):$$PATH" GPUS=$(GPUS) launch/one-node.sh)
@@ -24,30 +25,36 @@ train: $(INSTALLED)
 	$(LAUNCH) embed $(call quote,$(RUN))
 	$(SIGNA) evaluate $(call quote,$(RUN))
 
-# TORCH=cpu, cu126 or cu130 overrides the choice of build, as on a login node without a GPU.
+# TORCH=cpu, cu126 or cu132 overrides the choice of build, as on a login node without a GPU.
 install:
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-deps $$($(BIN)/python -m signa_scale.runtime.torch_build $(TORCH))
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $(INSTALLED)
 
 # A later change of dependencies keeps the torch build that is already there.
-$(INSTALLED): pyproject.toml
+.venv/installed: pyproject.toml
 	if test -e $@; then $(BIN)/pip install --quiet --editable '.[dev]' && touch $@; else $(MAKE) install; fi
 
 # pyg-lib is not on PyPI, so PyG's compiled samplers get an environment of their own.
-$(EXTENSIONS): pyproject.toml
-	rm -rf .conda
-	$(CONDA) create --yes --quiet --prefix ./.conda --override-channels --channel conda-forge \
-		python=3.11 'pyg-lib=0.4.0=cpu*' pytorch_sparse pip
-	.conda/bin/python -m pip install --quiet --editable . torch-geometric==2.8.1 pytest
+$(EXTENSIONS)/installed: PACKAGES := python=3.12 'pyg-lib=0.4.0=cpu*' pytorch_sparse
+# The simulated GPU needs a torch without CUDA. This is the version that a V100 gets.
+.conda/cpu-torch/installed: PACKAGES := 'pytorch=2.14=cpu*'
+# These builds bring their own Python and torch, which are older than pyproject.toml asks for.
+OTHER_DEPENDENCIES := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+	print(*(each for each in project["dependencies"] if not each.startswith("torch>")))
+.conda/%/installed: pyproject.toml
+	rm -rf $(@D)
+	$(CONDA) create --yes --quiet --prefix ./$(@D) --override-channels --channel conda-forge $(PACKAGES) pip
+	$(@D)/bin/python -m pip install --quiet pytest $$($(@D)/bin/python -c '$(OTHER_DEPENDENCIES)')
+	$(@D)/bin/python -m pip install --quiet --no-deps --ignore-requires-python --editable .
 	touch $@
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
-test-extensions: $(EXTENSIONS)
-	SIGNA_REQUIRE_EXTENSIONS=1 .conda/bin/python -m pytest --quiet \
+test-extensions: $(EXTENSIONS)/installed
+	SIGNA_REQUIRE_EXTENSIONS=1 $(EXTENSIONS)/bin/python -m pytest --quiet \
 		tests/sampling/test_sampling.py tests/nn/test_gconv.py \
 		tests/sampling/test_weights.py::test_sampled_blocks_have_the_whole_graphs_weights
 
@@ -70,12 +77,12 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 # FLICKR=path/to/adj_full.npz spares the download: a step's time depends on the edges alone.
-bench: $(INSTALLED) $(EXTENSIONS)
+bench: $(INSTALLED) $(EXTENSIONS)/installed
 	$(BIN)/python -m benchmarks.mlp_step
 	$(BIN)/python -m benchmarks.time_to_accuracy photo
 	$(BIN)/python -m benchmarks.encoders photo
 	$(BIN)/python -m benchmarks.ppi_step
-	.conda/bin/python -m benchmarks.gconv_step $(if $(FLICKR),$(call quote,$(FLICKR)))
+	$(EXTENSIONS)/bin/python -m benchmarks.gconv_step $(if $(FLICKR),$(call quote,$(FLICKR)))
 	$(BIN)/python -m benchmarks.gconv_embed
 
 # Installs nothing: it uses .venv if there is one, else $(PYTHON) and the torch that it has.

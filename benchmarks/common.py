@@ -4,7 +4,6 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 
@@ -16,15 +15,13 @@ from signa_scale.training.job import batches_of, build_loader, build_model
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Plan
 
-T = TypeVar("T")
-
 
 def wait_for_gpu() -> None:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
 
 
-def timed(call: Callable[[], T]) -> tuple[float, T]:
+def timed[T](call: Callable[[], T]) -> tuple[float, T]:
     started = time.perf_counter()
     result = call()
     wait_for_gpu()

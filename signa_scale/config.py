@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple
 
 import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -293,8 +293,8 @@ def load_config(preset_or_file: PathLike, base: Config | None = None) -> Config:
     return (base or Config()).updated(settings, str(preset_or_file))
 
 
-Layer: TypeAlias = Config | PathLike
-Recipe: TypeAlias = Layer | Sequence[Layer] | None
+type Layer = Config | PathLike
+type Recipe = Layer | Sequence[Layer] | None
 
 
 def as_layers(recipe: Recipe) -> list[Layer]:

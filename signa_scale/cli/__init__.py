@@ -5,6 +5,7 @@ import errno
 import signal
 import sys
 import time
+import warnings
 
 from signa_scale.errors import Interrupted, SignaError, printable_lines
 from signa_scale.runtime.interrupts import interruptible
@@ -27,6 +28,8 @@ def _describe(error: Exception) -> str:
 
 
 def main() -> None:
+    # Importing PyG causes this warning, and our users can do nothing about it.
+    warnings.filterwarnings("ignore", "`torch.jit.script` is")
     try:
         with interruptible():
             # Loading the commands takes long enough for a Ctrl-C to arrive.

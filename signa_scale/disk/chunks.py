@@ -1,11 +1,11 @@
 """Working through a large array a bounded number of values at a time."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 # Small enough that the allocator reuses a chunk's memory rather than mapping it afresh.
 CHUNK_VALUES = 1 << 21

@@ -2,9 +2,8 @@
 
 import os
 from pathlib import Path
-from typing import TypeAlias
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 def cache_folder() -> Path:

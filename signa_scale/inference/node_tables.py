@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +18,6 @@ from signa_scale.runtime.process import Runtime
 from signa_scale.store.graph import Graph
 from signa_scale.tensors.propagation import Stage
 from signa_scale.tensors.rows import as_tensor
-
-T = TypeVar("T")
 
 MAX_TABLE_BYTES_IN_MEMORY = 1 << 25
 # With fewer chunks than this, sharing the cores would leave some idle at the end.
@@ -114,7 +112,7 @@ class NodeTables:
             total += part
         return self._runtime.sum(total.cpu())
 
-    def _for_share(
+    def _for_share[T](
         self, title: str, work: Callable[[_Chunk], T], labelled_only: bool = False
     ) -> Iterator[T]:
         share = self._share(title, labelled_only)

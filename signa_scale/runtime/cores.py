@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import torch
 
 from signa_scale.runtime.threads import worked_ahead
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 MAX_WORKERS = 4
 
 
-def on_shared_cores(items: Iterable[Item], work: Callable[[Item], Result]) -> Iterator[Result]:
+def on_shared_cores[Item, Result](
+    items: Iterable[Item], work: Callable[[Item], Result]
+) -> Iterator[Result]:
     """What `work` makes of each item, in order and without gradients.
 
     Torch's threads are divided among a few items. Were they all given to one, they would stand idle

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 import torch.distributed as dist
@@ -13,8 +13,6 @@ from torch import Tensor
 from signa_scale.errors import SignaError
 from signa_scale.runtime.devices import DTYPES, choose_device, choose_precision, is_out_of_memory
 from signa_scale.runtime.ranks import control_group
-
-T = TypeVar("T")
 
 RESIDENT_SHARE = 0.4
 
@@ -87,7 +85,7 @@ class Runtime:
             dist.all_reduce(values, group=control_group())
         return values
 
-    def together(self, work: Callable[[], T]) -> list[T]:
+    def together[T](self, work: Callable[[], T]) -> list[T]:
         """Do `work` on every rank and gather the results. If one fails, all raise its error."""
         if not self.is_distributed:
             return [work()]
@@ -103,12 +101,12 @@ class Runtime:
                 raise failure
         return [result for result, _ in outcomes]
 
-    def lead(self, work: Callable[[], T]) -> T:
+    def lead[T](self, work: Callable[[], T]) -> T:
         """Do `work` on the first rank only; every rank gets its result or its error."""
         return cast(T, self.together(lambda: work() if self.is_leader else None)[0])
 
     @contextmanager
-    def leading(self, context: AbstractContextManager[T]) -> Iterator[T]:
+    def leading[T](self, context: AbstractContextManager[T]) -> Iterator[T]:
         """Enter and leave `context` on the first rank only, around every rank's work."""
         with ExitStack() as stack:
             yield self.lead(lambda: stack.enter_context(context))

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from signa_scale.tensors.nested import map_tensors, tensors_of
-
-T = TypeVar("T")
 
 # Each recording keeps a copy of its inputs and outputs. Other shapes run kernel by kernel.
 MAX_RECORDINGS = 32
@@ -34,7 +32,7 @@ class Replayer:
         self._stream = torch.cuda.Stream(device) if self._is_enabled else None
         self._pool: Any = None
 
-    def run(
+    def run[T](
         self,
         function: Callable[..., T],
         *arguments: Any,

@@ -3,13 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-def worked_ahead(
+def worked_ahead[Item, Result](
     items: Iterable[Item], work: Callable[[Item], Result], depth: int, threads: int = 1
 ) -> Generator[tuple[Item, Result], None, None]:
     """Each item with what `work` makes of it, in order, up to `depth` items ahead of the caller."""

@@ -9,7 +9,9 @@ import subprocess
 import sys
 from typing import NamedTuple
 
-TORCH_VERSION = "2.13.0"
+TORCH_VERSION = "2.15.0"
+LAST_CUDA_12_VERSION = "2.14.1"
+INDEX = "https://download.pytorch.org/whl"
 CUDA_13_DRIVER = 580
 
 
@@ -43,26 +45,28 @@ def choose_build(cards: list[Card]) -> str:
     if not cards:
         return "cpu"
     if any(card.capability >= (10, 0) for card in cards):
-        return "cu130"
+        return "cu132"
     too_old = any(card.capability < (7, 5) or card.driver < CUDA_13_DRIVER for card in cards)
-    return "cu126" if too_old else "cu130"
+    return "cu126" if too_old else "cu132"
 
 
 def driver_advice(cards: list[Card]) -> str:
     """A sentence if no build can run on this driver: Blackwell cards have only the CUDA 13 one."""
-    if choose_build(cards) != "cu130" or cards[0].driver >= CUDA_13_DRIVER:
+    if choose_build(cards) != "cu132" or cards[0].driver >= CUDA_13_DRIVER:
         return ""
     return (
         f"With torch {TORCH_VERSION}, a {cards[0].name} needs NVIDIA driver {CUDA_13_DRIVER} or "
         f"later, and this machine has {cards[0].driver}. Update the driver, or on driver 570 run "
-        f"`pip install {pip_arguments('cu128', version='2.11.0')}`."
+        f"`pip install torch==2.11.0+cu128 --index-url {INDEX}/cu128`."
     )
 
 
-def pip_arguments(build: str, version: str = TORCH_VERSION) -> str:
-    if sys.platform == "darwin":
-        return f"torch=={version}"
-    return f"torch=={version}+{build} --index-url https://download.pytorch.org/whl/{build}"
+def pip_arguments(build: str) -> str:
+    if build == "cpu":
+        # pip prefers the small +cpu build. Behind a mirror it takes PyPI's, which also runs there.
+        return f"torch=={TORCH_VERSION} --extra-index-url {INDEX}/cpu"
+    version = LAST_CUDA_12_VERSION if build == "cu126" else TORCH_VERSION
+    return f"torch=={version}+{build} --index-url {INDEX}/{build}"
 
 
 def install_advice(cards: list[Card]) -> str:

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -11,14 +10,11 @@ from signa_scale.runtime.threads import worked_ahead
 from signa_scale.tensors.nested import map_tensors, tensors_of
 from signa_scale.tensors.rows import Features, select_rows
 
-T = TypeVar("T")
-Item = TypeVar("Item")
-
 # How many steps the host may launch before the GPU has done them. Each holds its batch's memory.
 MAX_QUEUED_STEPS = 4
 
 
-def send(tensors: T, device: torch.device) -> T:
+def send[T](tensors: T, device: torch.device) -> T:
     """Nested tuples of tensors on `device`. Only a copy from pinned memory is asynchronous."""
 
     def move(tensor: Tensor) -> Tensor:
@@ -37,7 +33,7 @@ def send_rows(x: Features, rows: Tensor, device: torch.device) -> Features:
     return send(select_rows(x, rows), device)
 
 
-def loaded_ahead(
+def loaded_ahead[Item, T](
     items: Iterable[Item],
     begin: Callable[[Item], Callable[[], T]],
     depth: int,

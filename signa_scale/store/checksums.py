@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeAlias
 
 from pydantic import BaseModel, ValidationError
 
@@ -21,7 +20,7 @@ CHECKSUMS = "checksums.json"
 ALWAYS_READ_BYTES = 1 << 22
 
 # The SHA-256 of each file, by name.
-Digests: TypeAlias = dict[str, str]
+type Digests = dict[str, str]
 
 
 def _version(path: Path) -> tuple[int, int]:

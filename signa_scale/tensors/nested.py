@@ -1,14 +1,12 @@
 """Tensors inside nested tuples, as a batch holds them."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 
-T = TypeVar("T")
 
-
-def map_tensors(value: T, change: Callable[[Tensor], Any]) -> T:
+def map_tensors[T](value: T, change: Callable[[Tensor], Any]) -> T:
     """Apply `change` to every tensor in nested tuples."""
     mapped: Any = value
     if isinstance(value, Tensor):

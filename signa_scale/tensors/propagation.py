@@ -4,7 +4,7 @@ With weights, A holds them, and a node's self-loop has the mean weight of its ed
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -28,7 +28,7 @@ class Entries(NamedTuple):
 
 
 # What a GConv layer sums its input with. Rows are faster, and entries can be exported.
-Block: TypeAlias = SparseRows | Entries
+type Block = SparseRows | Entries
 
 
 def gcn_factor(degree: Tensor) -> Tensor:

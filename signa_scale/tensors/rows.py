@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -83,7 +83,7 @@ class SparseRows(NamedTuple):
         return dense.index_put_((self.entry_rows(), self.indices), self.values, accumulate=True)
 
 
-Features: TypeAlias = Tensor | SparseRows
+type Features = Tensor | SparseRows
 
 
 def feature_tensors(features: Array | Sequence[Array], num_features: int) -> Features:

@@ -5,7 +5,8 @@ from graphs import CPU, store
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.preprocessing import normalize
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, add_dummy_feature, normalize
 
 from signa_scale import SignaError
 from signa_scale.evaluation.probe import COSTS, MULTILABEL_COSTS, Probe
@@ -37,17 +38,21 @@ def probe(tmp_path, x, labels, roles=None):
     return Probe(x, graph, CPU, tmp_path), graph
 
 
+def reference_model(cost):
+    """The paper's objective. Its intercept is penalised, so that is a column of ones here."""
+    model = LogisticRegression(alpha=1 / cost, fit_intercept=False, solver="newton-cg", tol=1e-7)
+    return make_pipeline(FunctionTransformer(add_dummy_feature), model)
+
+
 @pytest.mark.parametrize("multilabel", [False, True])
-def test_the_probe_agrees_with_liblinear(tmp_path, multilabel):
+def test_the_probe_agrees_with_scikit_learn(tmp_path, multilabel):
     x, labels, roles = problem(multilabel)
     ours, graph = probe(tmp_path, x, labels, roles)
     train, validation, test = (members(Split(graph, 0), role) for role in PARTS)
     unit, targets = normalize(x), labels if multilabel else np.eye(4)[labels]
     costs = MULTILABEL_COSTS if multilabel else COSTS
     models = [
-        OneVsRestClassifier(LogisticRegression(C=cost, solver="liblinear", tol=1e-6)).fit(
-            unit[train], targets[train]
-        )
+        OneVsRestClassifier(reference_model(cost)).fit(unit[train], targets[train])
         for cost in costs
     ]
     for weights, model in zip(ours.fit(Split(graph, 0)), models, strict=True):
@@ -131,7 +136,7 @@ def test_roc_auc_is_scikit_learns(tmp_path):
     assert score["roc_auc"] == pytest.approx(reference, abs=1e-4)
 
 
-def test_fewer_rows_than_columns_agree_with_liblinear(tmp_path):
+def test_fewer_rows_than_columns_agree_with_scikit_learn(tmp_path):
     x, labels, _ = problem()
     x = np.tanh(x @ np.random.default_rng(1).standard_normal((12, 150), np.float32) / 4)
     x[::2] = x[0]
@@ -139,7 +144,7 @@ def test_fewer_rows_than_columns_agree_with_liblinear(tmp_path):
     train, unit = members(Split(graph, 0), Role.TRAIN), normalize(x)
     assert len(train) < 150
     for cost, weights in zip(COSTS, ours.fit(Split(graph, 0)), strict=True):
-        model = LogisticRegression(C=cost, solver="liblinear", tol=1e-6)
+        model = reference_model(cost)
         expected = model.fit(unit[train], labels[train] == 0).predict_proba(unit)[:, 1]
         chances = torch.sigmoid(torch.tensor(unit) @ weights[0, :-1] + weights[0, -1])
         assert np.abs(chances.numpy() - expected).mean() < 0.005

@@ -8,7 +8,6 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from graphs import V1, planted, planted_arrays, tiny
@@ -16,6 +15,8 @@ from torch.export import Dim
 
 import signa_scale as signa
 from signa_scale import SignaError
+
+onnxruntime = pytest.importorskip("onnxruntime", reason="it has no build for Python 3.15")
 
 TIMESTAMP = 1_700_000_000
 # Every scaling, activation and encoder occurs, and so do sparse features and offsets.

@@ -128,10 +128,10 @@ def machine(tmp_path, monkeypatch):
         ([], "cpu"),
         ([V100], "cu126"),
         (["Tesla V100, , 470.57.02"], "cu126"),
-        (["NVIDIA H100 80GB HBM3, 9.0, 580.65.06"], "cu130"),
+        (["NVIDIA H100 80GB HBM3, 9.0, 580.65.06"], "cu132"),
         (["NVIDIA H100 80GB HBM3, 9.0, 550.54.15"], "cu126"),
         (["NVIDIA A100, 8.0, 580.65.06", V100], "cu126"),
-        (["NVIDIA B200, 10.0, 580.65.06"], "cu130"),
+        (["NVIDIA B200, 10.0, 580.65.06"], "cu132"),
     ],
 )
 def test_install_picks_a_build_that_runs_on_the_card(machine, lines, build):
@@ -140,7 +140,7 @@ def test_install_picks_a_build_that_runs_on_the_card(machine, lines, build):
 
 
 @pytest.mark.parametrize(
-    ("driver", "advice"), [("570.86", r"driver 580 or later.*2\.11\.0\+cu128"), ("580.1", "=cu130")]
+    ("driver", "advice"), [("570.86", r"driver 580 or later.*2\.11\.0\+cu128"), ("580.1", "=cu132")]
 )
 def test_a_blackwell_card_is_not_sent_to_a_build_that_its_driver_cannot_run(
     machine, driver, advice

@@ -59,7 +59,7 @@ def as_array(value: Any) -> Any:
             from scipy.io import mmread
 
             with reading(value), open_bytes(value) as file:
-                return sparse.csr_array(mmread(io.BytesIO(file.read())))
+                return sparse.csr_array(mmread(io.BytesIO(file.read()), spmatrix=False))
         with reading(value):
             return sparse.csr_array(sparse.load_npz(value))
     if hasattr(value, "detach"):
@@ -185,9 +185,10 @@ def read_mat(path: Path) -> GraphSource:
 
     try:
         with reading(path):
-            found = {name: value for name, value in loadmat(path).items() if name[0] != "_"}
+            variables = loadmat(path, spmatrix=False)
     except (MatReadError, NotImplementedError) as error:
         raise SignaError(f"Cannot read {path}: {error}. In MATLAB, save it with -v7.") from error
+    found = {name: value for name, value in variables.items() if name[0] != "_"}
     for name, value in list(found.items()):
         # SuiteSparse keeps its matrix in a struct, and MATLAB has no arrays of one dimension.
         if value.dtype.names and value.size == 1:

@@ -16,7 +16,7 @@ def read_sheets(path: Path) -> dict[str, Any]:
     try:
         with CalamineWorkbook.from_path(path) as book:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            sheets = {name: book.get_sheet_by_name(name) for name in shown}
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in shown}
     except CalamineError as error:
         raise SignaError(f"{path} is damaged, or is not a workbook: {error}") from error
     if not any(sheet.height for sheet in sheets.values()):
