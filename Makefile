@@ -3,7 +3,7 @@
 DATASET ?= demo
 GPUS ?= 1
 RUN ?= runs/$(notdir $(patsubst %/,%,$(DATASET)))$(subst $() ,,$(addprefix -,$(subst /,-,$(basename $(CONFIG)))))$(if $(SEED),-seed$(SEED))
-PYTHON ?= python3
+PINNED_PYTHON := $(shell command -v python$$(cat .python-version))
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) micromamba)
 
 VENV := .venv
@@ -27,7 +27,7 @@ train: $(INSTALLED)
 
 # TORCH=cpu, cu126 or cu132 overrides the choice of build, as on a login node without a GPU.
 install:
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	test -x $(BIN)/pip || $(or $(PYTHON),$(PINNED_PYTHON),python3) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-deps $$($(BIN)/python -m signa_scale.runtime.torch_build $(TORCH))
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $(INSTALLED)
@@ -85,6 +85,6 @@ bench: $(INSTALLED) $(EXTENSIONS)/installed
 	$(EXTENSIONS)/bin/python -m benchmarks.gconv_step $(if $(FLICKR),$(call quote,$(FLICKR)))
 	$(BIN)/python -m benchmarks.gconv_embed
 
-# Installs nothing: it uses .venv if there is one, else $(PYTHON) and the torch that it has.
+# Installs nothing: it uses .venv if there is one, else PYTHON or python3, and the torch that it has.
 gpu-check:
-	$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu $(ARGS)
+	$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(or $(PYTHON),python3)) -m benchmarks.gpu $(ARGS)
