@@ -1,7 +1,12 @@
-# Table 9's encoder for 20 of its 1,500 epochs: minutes on a CPU. So short a run gains only without
-# dropout. The paper's score needs paper/ppi and a GPU. Compare with the untrained score: on PPI most
-# of the result comes from the width alone.
+# The paper's embedding width, with a narrower first layer and projector, so that a CPU can train it.
+# Its loss is InfoNCE, not the paper's Norm-JSD. docs/benchmarks.md has its score and its time.
 base: paper/ppi
-model: {dropout: 0, projector_hidden: null, projector_out: 256}
-features: {scaling: standard}
-train: {epochs: 20, lr: 0.002, projector_lr_scale: 0.1, schedule: cosine, warmup_steps: 20}
+model: {expansion: 0.5, dropout: 0.2, projector_hidden: 512, projector_out: 256}
+loss: {estimator: infonce, temperature: 0.1}
+train:
+  epochs: 900
+  lr: 0.004
+  weight_decay: 0.1
+  vector_lr_scale: 0.25
+  schedule: cosine
+  warmup_steps: 50
