@@ -4,7 +4,7 @@ base: paper/ppi
 model: {expansion: 0.5, dropout: 0.2, projector_hidden: 512, projector_out: 256}
 loss: {estimator: infonce, temperature: 0.1}
 train:
-  epochs: 900
+  epochs: 550
   lr: 0.004
   weight_decay: 0.1
   vector_lr_scale: 0.25
