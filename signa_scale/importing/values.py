@@ -61,11 +61,15 @@ def canonical(text: str) -> str:
 
 def check_spellings(counts: Mapping[str, int], where: str, options: TableOptions) -> None:
     """One `RED` or `red.` among many `red` is likely a slip. Where there are many, case matters."""
+    if options.as_written:
+        return
     groups = defaultdict(list)
-    for value in () if options.as_written else counts:
+    for value in counts:
         groups[unicodedata.normalize("NFKC", value).casefold().rstrip(".")].append(value)
     alike = [values for word, values in groups.items() if len(values) > 1 and len(word) > 1]
-    for values in alike if len(alike) <= MAX_TYPOS else ():
+    if len(alike) > MAX_TYPOS:
+        return
+    for values in alike:
         odd, *_, usual = sorted(values, key=counts.__getitem__)
         if counts[odd] == 1 < counts[usual]:
             raise typing_error(

@@ -158,6 +158,8 @@ MANY = "/".join(f"{n},{n % 9}.5" for n in range(1, 30_000))
         ({"nodes": "id,a/1,1/2,1/3,-inf"}, "Line 4 .* -inf in a"),
         ({"nodes": "id,a/1,1/2,1e39/3,1"}, "too large for float32"),
         ({"nodes": "id,a/1,1/2,oops/3,1"}, "Line 3 .* 'oops' in a.*--categorical a"),
+        ({"nodes": "id,a,b,c/1,1,2,3/2,4,5,6/3,7,oops,9"}, "Line 4 .* 'oops' in b"),
+        ({"nodes": "id,a,b/1,1,2/2,4,1e39/3,7,8"}, "Line 3 .* in b, which is infinite"),
         ({"nodes": f"id,a/{MANY}/0,oops"}, "Line 30001 .* 'oops' in a"),
         ({"nodes": 'id,a/1,"1,200"/2,$5/3,12%'}, "Line 2 .* thousands"),
         ({"nodes": "id\ta/1\t1,200/2\t5/3\t7"}, "--decimal"),

@@ -15,6 +15,8 @@ from signa_scale.importing.values import (
     BRACKETED,
     FEW,
     MISSING,
+    NUMERIC,
+    Sort,
     canonical,
     check_spellings,
     hardly_repeats,
@@ -29,6 +31,7 @@ from signa_scale.store.schema import Column
 MAX_CATEGORIES = 10_000
 MAX_FEATURES = 262_144
 VECTOR_MARKS = " \t\n,;|[]()"
+CODE = re.compile(r"0\d+")
 # A number with something round it or in it: $5, 12%, (3), 1,234.5, 5 kg.
 DRESSED_NUMBER = re.compile(
     r"[-+−(']?[$€£¥]?\s?[-+−]?\d[\d.,'’\s]*(\s?[%$€£)-]|\s(k?g|[ckm]?m|m?[sl]|min|h|[kMG]B))?"  # noqa: RUF001
@@ -91,11 +94,11 @@ def _by_sample(place: Place, is_chosen: bool, is_categorical: bool) -> Column | 
         return "empty"
     # A spreadsheet may save dates as days since 1900.
     are_days = is_text and all(re.fullmatch(r"[1-5]\d{4}([.,]\d+)?", value) for value in sample)
-    is_time = sort_of(sample) == "time"
+    is_time = place.sort == "time"
     if not is_chosen and (is_time or (are_days and names.EVENTS & set(names.words(name)))):
         return "a date"
     if (is_chosen or not names.is_id_like(name)) and not (is_categorical or is_time):
-        if is_typed_number or are_numbers(sample):
+        if is_typed_number or are_numbers(sample, place.sort):
             is_count = not is_chosen and _numbers_the_rows(place)
             return "id-like" if is_count else Column(name=name, kind="number", means=[0])
         if width := _vector_width(sample, is_list):
@@ -105,19 +108,22 @@ def _by_sample(place: Place, is_chosen: bool, is_categorical: bool) -> Column | 
     return Column(name=name, kind="members", separator=mark) if mark else None
 
 
-def are_numbers(sample: list[str]) -> bool:
+def are_numbers(sample: list[str], sort: Sort) -> bool:
     """Mostly numbers means numbers: a stray word is a fault, not a reason to make categories."""
+    if any(map(CODE.fullmatch, sample)):
+        return False
+    if sort in NUMERIC:
+        return True
     odd = [v for v in sample if not (is_number(v) or any(is_grouped(v, m) for m in ",. '"))]
     words = [value for value in odd if not DRESSED_NUMBER.fullmatch(value)]
     has_lists = any(re.search(r"\.\d+[\s,]+-?\d|\d\s+\d|\d,\d+,", value) for value in odd)
-    has_codes = any(re.fullmatch(r"0\d+", value) for value in sample)
-    return not (has_lists or has_codes) and 2 * len(words) < len(sample)
+    return not has_lists and 2 * len(words) < len(sample)
 
 
 def _numbers_the_rows(place: Place) -> bool:
     """Whether the column holds each of a run of integers once."""
     sample, table = place.sample, place.table
-    if not FEW < len(set(sample)) == len(sample) or sort_of(sample) != "whole":
+    if not FEW < len(set(sample)) == len(sample) or place.sort != "whole":
         return False
     numbers = f"SELECT TRY_CAST(c{place.column} AS BIGINT) AS n FROM {table.view}"
     is_run = "count(n) = count(DISTINCT n) AND count(n) = max(n)::HUGEINT - min(n) + 1"

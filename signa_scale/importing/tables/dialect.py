@@ -36,6 +36,7 @@ class TextFile(NamedTuple):
 
 
 class Dialect(NamedTuple):
+    is_text: bool = True
     delimiter: str = ","
     columns: Sequence[str] = ()  # "1", "2", ... when there is no header
     has_header: bool = False
@@ -45,6 +46,10 @@ class Dialect(NamedTuple):
     is_folded: bool = False
     # What a KONECT file's first line says: `bip` for two kinds of node, `sym` or `asym` for one.
     declared: str | None = None
+
+
+# Of a table whose columns have names and types of their own, as Parquet's do.
+TYPED = Dialect(is_text=False, has_header=True)
 
 
 def sniff(lines: list[str], file: TextFile) -> Dialect:
@@ -75,13 +80,13 @@ def sniff(lines: list[str], file: TextFile) -> Dialect:
     has_numbers = role != "edges" or options.weight or options.edge_summaries
     declared = re.match(r"%\s*(bip|a?sym)\b", lines[0])
     return Dialect(
-        delimiter,
-        [*columns, "2"][:2] if is_folded else columns,
-        has_header,
-        start + header_lines,
-        _decimal_mark(data, delimiter, file) if has_numbers else ".",
-        is_folded,
-        declared and declared[1],
+        delimiter=delimiter,
+        columns=[*columns, "2"][:2] if is_folded else columns,
+        has_header=has_header,
+        lines_before_data=start + header_lines,
+        decimal=_decimal_mark(data, delimiter, file) if has_numbers else ".",
+        is_folded=is_folded,
+        declared=declared[1] if declared else None,
     )
 
 
@@ -109,7 +114,9 @@ def _check_split(first: list[str], rest: list[list[str]], delimiter: str, file: 
             "with cells missing. Delete or complete it."
         )
     misfits = [cells[0] for cells in rest if len(cells) != len(first)]
-    for mark in DELIMITERS if misfits and not file.options.delimiter and delimiter != "\t" else ():
+    if not misfits or file.options.delimiter or delimiter == "\t":
+        return
+    for mark in DELIMITERS:
         if mark in "".join(first) and all(mark in cell for cell in misfits):
             raise question(
                 f"The rows of {file.name} have two possible separators.",

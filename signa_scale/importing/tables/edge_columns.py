@@ -36,7 +36,7 @@ class EdgeColumns:
                 first.spelled(n)
                 for n in _others(tables[0])
                 if n not in excluded
-                and are_numbers(first.samples[n])
+                and are_numbers(first.samples[n], first.sorts[n])
                 and not names.is_id_like(first.columns[n])
             ]
 

@@ -14,9 +14,9 @@ from signa_scale.importing.tables import names
 from signa_scale.importing.tables.dialect import Dialect
 from signa_scale.importing.tables.ends import choose_ends
 from signa_scale.importing.tables.keys import Key
-from signa_scale.importing.tables.numbers import as_numbers
+from signa_scale.importing.tables.numbers import columns_as_numbers
 from signa_scale.importing.tables.table import Table
-from signa_scale.importing.values import BRACKETED, NUMERIC, list_mark, members, sort_of
+from signa_scale.importing.values import BRACKETED, NUMERIC, list_mark, members
 
 
 class Edges(NamedTuple):
@@ -35,36 +35,40 @@ def read_edges(table: Table, options: TableOptions) -> Edges:
         return _from_matrix(table, side)
     if layout == "transposed":
         return _from_two_rows(table, side)
-    is_folded = bool(table.dialect and table.dialect.is_folded)
+    is_folded = table.dialect.is_folded
     ends = (0, 1) if is_folded else choose_ends(table, options)
     summary = f"{table.heading}\n  ends: {table.listing(ends)}"
     others = [n for n, name in enumerate(table.columns) if name and n not in ends]
     if is_folded or layout == "lists" or any(table.types[n].endswith("]") for n in ends):
         summary += f"\n  ignored: {table.listing(others)}" if others else ""
         return _from_lists(table, ends, side, f"{summary}\n  lists: one edge for each member")
-    for own, other in (ends, ends[::-1]) if layout is None else ():
+    if layout is None:
+        _check_no_baskets(table, ends)
+    return Edges((Key.of(table, ends[0]), Key.of(table, ends[1], side)), [], summary)
+
+
+def _check_no_baskets(table: Table, ends: tuple[int, int]) -> None:
+    for own, other in (ends, ends[::-1]):
         if mark := _basket_mark(table, own, other):
             example = max(table.samples[own], key=lambda cell: cell.count(mark))
             raise question(
                 f"In {table.name}, {example[:60]!r} could be one id or a list of several ids.",
                 {"--layout lists": "for an edge to each", "--layout pairs": "if it is one id"},
             )
-    return Edges((Key.of(table, ends[0]), Key.of(table, ends[1], side)), [], summary)
 
 
 def _check_shape(table: Table) -> None:
     """Two long rows, or a square of numbers, may hold the edges in another layout."""
-    width, columns = len(table.columns), table.samples[:50]
-    is_declared = table.dialect and table.dialect.declared
-    if width < 3 or is_declared or names.names_edge_ends(table.columns):
+    width = len(table.columns)
+    if width < 3 or table.dialect.declared or names.names_edge_ends(table.columns):
         return
-    sorts = set(map(sort_of, columns))
+    columns, sorts = table.samples[:50], table.sorts[:50]
     # A few edges with weights make a small square too, but rarely with one value on its diagonal.
     diagonal = {cells[n] for n, cells in enumerate(columns) if cells[n:]}
     are_flags = set().union(*columns) <= {"0", "1"}
     is_likely = width > 4 or len(diagonal) == 1 or are_flags or _has_row_ids(table)
-    are_numbers = all(sort_of(cells) in (*NUMERIC, "empty") for cells in columns[1:])
-    if not table.has_names and len(columns[0]) == 2 and sorts in ({"whole"}, {"text"}):
+    are_numbers = set(sorts[1:]) <= {*NUMERIC, "empty"}
+    if not table.has_names and len(columns[0]) == 2 and set(sorts) in ({"whole"}, {"text"}):
         reading = {"--layout transposed": "if two rows are sources and targets, as in edge_index"}
     elif are_numbers and is_likely and table.num_rows == width - _has_row_ids(table) > 2:
         reading = {"--layout matrix": "if it is an adjacency matrix"}
@@ -78,14 +82,13 @@ def _check_shape(table: Table) -> None:
 
 def _has_row_ids(table: Table) -> bool:
     """Whether the first column names the rows, as in a matrix saved with its names."""
-    has_header, ids = table.dialect is None or table.dialect.has_header, table.samples[0]
-    repeats_header = has_header and bool(ids) and set(ids) <= set(table.columns[1:])
-    return repeats_header or not table.columns[0] or sort_of(ids) == "text"
+    ids = set(table.samples[0])
+    repeats_header = table.dialect.has_header and bool(ids) and ids <= set(table.columns[1:])
+    return repeats_header or not table.columns[0] or table.sorts[0] == "text"
 
 
 def _from_matrix(table: Table, side: int) -> Edges:
-    has_header = table.dialect is None or table.dialect.has_header
-    has_row_ids = _has_row_ids(table)
+    has_header, has_row_ids = table.dialect.has_header, _has_row_ids(table)
     numbers = range(has_row_ids, len(table.columns))
     across = table.columns[has_row_ids:] if has_header else list(map(str, range(len(numbers))))
     if not side and table.num_rows != len(across):
@@ -99,7 +102,7 @@ def _from_matrix(table: Table, side: int) -> Edges:
         across = across if has_header or side else down
     entries, done = [], 0
     for batch in table.batches([f"c{n}" for n in numbers]):
-        values = [as_numbers(table, n, batch[n - has_row_ids]) for n in numbers]
+        values = columns_as_numbers(table, numbers, batch.columns)
         entries.append(np.argwhere(np.nan_to_num(values).T) + np.array([done, 0]))
         done += len(batch)
     rows, columns = np.concatenate(entries).T
@@ -128,9 +131,9 @@ def _held(table: Table, **columns: Any) -> Table:
 def _from_lists(table: Table, ends: Sequence[int], side: int, summary: str) -> Edges:
     (first, second), cells = ends, table.samples[ends[1]]
     source = table.member(first, _basket_mark(table, first, second) or "")
-    is_folded = table.dialect and table.dialect.is_folded
     mark = next((mark for mark in "|;," if any(mark in cell for cell in cells)), " ")
-    target = table.member(second, _basket_mark(table, second, first) or ("" if is_folded else mark))
+    mark = "" if table.dialect.is_folded else mark
+    target = table.member(second, _basket_mark(table, second, first) or mark)
     table = replace(table, locate=lambda _: table.name)
     heads = f"SELECT {source} AS source, * FROM {table.view}"
     pairs = f"SELECT * FROM (SELECT source, {target} AS target FROM ({heads}))"

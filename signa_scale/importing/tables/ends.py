@@ -22,16 +22,18 @@ Pair = tuple[int, int]
 def choose_ends(table: Table, options: TableOptions) -> Pair:
     if len(table.columns) < 2:
         raise SignaError(f"{table.name} has one column, and an edge needs two. Try --delimiter.")
-    is_declared = bool(table.dialect and table.dialect.declared)
+    is_declared = table.dialect.declared is not None
     if options.source or options.target:
         if not (options.source and options.target):
             raise SignaError("Give both --source and --target.")
         ends = table.require(options.source), table.require(options.target)
         if ends[0] == ends[1]:
             raise SignaError("--source and --target must be different columns.")
+    elif is_declared:
+        ends = 0, 1
     else:
-        ends = (0, 1) if is_declared else _by_names(table) if table.has_names else _by_values(table)
-    if table.dialect and not (table.dialect.has_header or is_declared) and options.header is None:
+        ends = _by_names(table) if table.has_names else _by_values(table)
+    if not (table.dialect.has_header or is_declared) and options.header is None:
         _check_first_row(table, ends)
     samples = [table.samples[n] for n in ends]
     are_units = all(s[3:] and sort_of(s) == "text" and sort_of(s[1:]) == "whole" for s in samples)
@@ -50,12 +52,12 @@ def choose_ends(table: Table, options: TableOptions) -> Pair:
 
 def _is_time(table: Table, column: int) -> bool:
     is_named = bool(names.TIMES & set(names.words(table.columns[column])))
-    return is_named or sort_of(table.samples[column]) == "time"
+    return is_named or table.sorts[column] == "time"
 
 
 def _may_hold_ids(table: Table, column: int) -> bool:
     is_weight = table.find(table.options.weight or "") == column
-    is_id_sort = sort_of(table.samples[column]) in ("whole", "text")
+    is_id_sort = table.sorts[column] in ("whole", "text")
     return is_id_sort and not (is_weight or _is_time(table, column))
 
 
@@ -79,10 +81,10 @@ def _by_names(table: Table) -> Pair:
 
 def _may_be_a_span(table: Table, column: int) -> bool:
     """Numbers under `start`, or years under `from`, may say when an edge held."""
-    words, sample = set(names.words(table.columns[column])), table.samples[column]
-    are_times = sort_of(sample) == "fraction" or all(map(WHEN.fullmatch, sample))
+    words, sort = set(names.words(table.columns[column])), table.sorts[column]
+    are_times = sort == "fraction" or all(map(WHEN.fullmatch, table.samples[column]))
     is_named = "start" in words or ("from" in words and are_times)
-    return is_named and sort_of(sample) != "text" and "id" not in words
+    return is_named and sort != "text" and "id" not in words
 
 
 def _by_values(table: Table) -> Pair:
@@ -94,11 +96,8 @@ def _by_values(table: Table) -> Pair:
     possible = [n for n in every if _may_hold_ids(table, n)]
     if len(every) == 2 and (len(possible) != 1 or not all(table.samples)):
         return 0, 1
-    cells = table.head(every, HEAD_ROWS)
-    ids, sorts = (
-        [set(c) - set(MISSING) for c in cells],
-        list(map(sort_of, table.samples[:MAX_CANDIDATES])),
-    )
+    cells, sorts = table.head(every, HEAD_ROWS), table.sorts
+    ids = [set(column) - set(MISSING) for column in cells]
 
     def are_rivals(a: int, b: int) -> bool:
         """Small numbers, such as weights, are among the ids by chance. It takes more than that."""
@@ -142,7 +141,7 @@ def _check_first_row(table: Table, ends: Pair) -> None:
         return
     below = {row[n] for row in rows[1:] for n in ends}
     # A long list with commas may count from 1 below pandas' header. A chain is told by its look.
-    is_long = table.dialect and table.dialect.delimiter == "," and len(rows) > FEW
+    is_long = table.dialect.delimiter == "," and len(rows) > FEW
     may_count_from_1 = is_long and not counts_up([row[0] for row in rows[:FEW]])
     unused = [first[n] for n in ends[: 1 if may_count_from_1 else 2]]
     if first[0] == "0" and counts_up(first) and not below & set(unused):
@@ -164,7 +163,7 @@ def _why_two_kinds(table: Table, ends: Pair) -> str | None:
         are_two = all(kinds) and kinds[0] != kinds[1] and not names.edge_ends([first, second])
         return f"{first} and {second} seem to name different kinds of node" if are_two else None
     others = [n for n in range(min(len(table.columns), MAX_CANDIDATES)) if n not in ends]
-    if not others or any(sort_of(table.samples[n]) != "whole" for n in ends):
+    if not others or any(table.sorts[n] != "whole" for n in ends):
         return None
     users, items, scores = table.head([*ends, others[0]], HEAD_ROWS)
     if len(set(scores)) < 2 or not all(re.fullmatch(r"\d{1,6}(\.[05]0*)?", s) for s in scores):

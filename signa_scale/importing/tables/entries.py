@@ -81,7 +81,8 @@ class Entries:
         cells, first, own = np.unique(cells, return_index=True, return_inverse=True)
         nodes, places = np.divmod(cells, max(column.width, 1))
         values = self._values[span]
-        for n in np.flatnonzero(values != values[first][own])[:1]:
+        if (differs := values != values[first][own]).any():
+            n = differs.argmax()
             raise SignaError(
                 f"{self._name} gives feature {column.categories[places[own[n]]]} of node "
                 f"{self._numbering.id_of(rows.start + nodes[own[n]])} the values "

@@ -17,7 +17,7 @@ from signa_scale.importing.tables.columns import VECTOR_MARKS, check_width
 from signa_scale.importing.tables.entries import Entries
 from signa_scale.importing.tables.keys import Key
 from signa_scale.importing.tables.numbering import Numbering
-from signa_scale.importing.tables.numbers import as_numbers
+from signa_scale.importing.tables.numbers import as_numbers, columns_as_numbers
 from signa_scale.importing.tables.roles import Place
 from signa_scale.importing.tables.table import Table
 from signa_scale.importing.text_vectors import text_vectors
@@ -93,9 +93,11 @@ class Slots:
         cells = [self._sql(n, column) for n, column in columns.items()]
         with Bar(f"Reading {table.name}", len(nodes)) as bar:
             for batch in table.batches(cells, width):
-                parts = [self._read(n, columns[n], batch[i], done) for i, n in enumerate(columns)]
+                values = self._read_batch(
+                    columns, dict(zip(columns, batch.columns, strict=True)), done
+                )
                 targets = nodes[done : done + len(batch)]
-                self._slots[targets[targets >= 0]] = np.vstack(parts).T[targets >= 0]
+                self._slots[targets[targets >= 0]] = values[targets >= 0]
                 bar.update(done := done + len(batch))
 
     def _sql(self, n: int, column: Column) -> str:
@@ -104,10 +106,17 @@ class Slots:
             return f"if(c{n} IN {MISSING}, NULL, {items})" if is_text else items
         return self._table.text(n) if column.kind in ("category", "text") else f"c{n}"
 
+    def _read_batch(self, columns: dict[int, Column], cells: dict[int, Any], done: int) -> Array:
+        slots = {
+            n: self._read(n, c, cells[n], done) for n, c in columns.items() if c.kind != "number"
+        }
+        if plain := [n for n in columns if n not in slots]:
+            numbers = columns_as_numbers(self._table, plain, [cells[n] for n in plain])
+            slots.update(zip(plain, numbers, strict=True))
+        return np.vstack([slots[n] for n in columns]).T
+
     def _read(self, n: int, column: Column, cells: Any, done: int) -> Array:
         """The slots of one column in a batch, with a row for each slot. NaN is missing."""
-        if column.kind == "number":
-            return as_numbers(self._table, n, cells)
         if column.kind == "text":
             return self._embedded(column, [cell.strip() for cell in cells.to_pylist()]).T
         if column.kind == "category":
@@ -119,9 +128,10 @@ class Slots:
             self.num_unseen += int((codes == UNSEEN).sum())
             return codes
         lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
-        for row in np.flatnonzero((lengths != 0) & (lengths != column.width))[:1]:
+        if (is_misfit := (lengths != 0) & (lengths != column.width)).any():
+            row = int(is_misfit.argmax())
             raise SignaError(
-                f"{self._table.locate(done + int(row))} has {lengths[row]} numbers in "
+                f"{self._table.locate(done + row)} has {lengths[row]} numbers in "
                 f"{column.name}, where {column.width} are expected. Give every vector one length, "
                 f"or pass {flag('categorical', column.name)} if the numbers name features, or "
                 f"{flag('exclude', column.name)}."

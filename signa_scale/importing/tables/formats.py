@@ -113,8 +113,8 @@ def _checked(columns: Sequence[str], file: TextFile) -> Sequence[str]:
             "features as a vector column or as node,feature,value rows, and a matrix as .mtx."
         )
     seen = set()
-    for column in filter(None, columns if file.role != "edges" else ()):
-        if column.lower() in seen:
+    for column in filter(None, columns):
+        if column.lower() in seen and file.role != "edges":
             raise SignaError(f"{file.name} has two columns named {column}. Rename one.")
         seen.add(column.lower())
     return columns

@@ -8,7 +8,6 @@ from signa_scale.errors import SignaError
 from signa_scale.importing.options import ROW_NUMBER, flag, question
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.table import Table
-from signa_scale.importing.values import sort_of
 
 NUMBER_TYPES = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 WRITTEN_FLOAT = r"-?\d+\.0+|-?\d(\.\d+)?(e\+\d+|E\+0\d)"
@@ -32,7 +31,8 @@ class Key(NamedTuple):
 
     @property
     def is_typed_text(self) -> bool:
-        return not (self.table.dialect or NUMBER_TYPES.fullmatch(self.table.types[self.column]))
+        is_number = NUMBER_TYPES.fullmatch(self.table.types[self.column])
+        return not (self.table.dialect.is_text or is_number)
 
     def mentions(self, node_id: str) -> bool:
         query = f"SELECT 1 FROM {self.table.view} WHERE {self.sql} = ? LIMIT 1"
@@ -59,7 +59,7 @@ def _as_text(table: Table, column: int) -> str:
         return rf"regexp_replace({cell}::VARCHAR, '\.0+$', '')"
     if NUMBER_TYPES.fullmatch(kind):
         return f"{cell}::VARCHAR"
-    if not table.dialect:
+    if not table.dialect.is_text:
         # Text files have their accents composed as they are copied.
         return f"nfc_normalize({cell}::VARCHAR)"
     # pandas writes integers that once met a NaN like `7.0`.
@@ -124,12 +124,12 @@ def node_key(table: Table, given: str | None, end_names: Sequence[str], ends: Se
 
 def _lacks_ids(table: Table, ends: Sequence[Key]) -> bool:
     """Whether the first column holds values like the others, and no ids."""
-    first = table.samples[0]
+    first, sort = table.samples[0], table.sorts[0]
     if table.role == "labels":
         return len(table.columns) == 1
-    if sort_of(first) == "fraction":
+    if sort == "fraction":
         return bool(ends) and not any(end.mentions(first[0]) for end in ends)
-    is_matrix = table.role == "features" and not table.has_names and sort_of(first) == "whole"
+    is_matrix = table.role == "features" and not table.has_names and sort == "whole"
     return is_matrix and len(set(first)) < len(first)
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 NODE_IDS = {"id", "node", "node id", "nodeid", "vertex", "vertex id", "nid"}
 LABELS = {"label", "labels", "class", "target", "y", "node label"}
@@ -37,6 +38,7 @@ def words(name: str) -> list[str]:
     return re.findall(r"\d+|[^\W\d_]+", spaced.lower())
 
 
+@lru_cache(maxsize=1 << 15)
 def plain(name: str) -> str:
     return " ".join(words(name))
 

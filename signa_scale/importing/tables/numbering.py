@@ -42,8 +42,8 @@ class Numbering:
             members = f"SELECT {key.sql} id, min({key.table.text(column)}) graph"
             nodes = f"found LEFT JOIN ({members} FROM {key.table.view} GROUP BY 1) USING (id)"
             part = "dense_rank() OVER (ORDER BY TRY_CAST(graph AS DOUBLE), graph)"
-            for (lost,) in rows(f"SELECT id FROM {nodes} WHERE coalesce(graph, '') = '' LIMIT 1"):
-                raise SignaError(f"{key.table.name} gives no graph id for node {lost}.")
+            if lost := rows(f"SELECT id FROM {nodes} WHERE coalesce(graph, '') = '' LIMIT 1"):
+                raise SignaError(f"{key.table.name} gives no graph id for node {lost[0][0]}.")
         ordered = f"{nodes} ORDER BY 1, 2, {'id::BIGINT' if self.are_integers else 'id'}"
         # A row's rowid is its node number.
         rows(f"CREATE TABLE nodes AS SELECT side, {part} AS part, id FROM {ordered}")
@@ -89,8 +89,8 @@ class Numbering:
     def check_spellings(self, keys: Sequence[Key]) -> None:
         """Without a node table to check `keys` against, a slip would become a node."""
         rows, where = self._database.rows, keys[0].table.name
-        for (rounded,) in rows(f"SELECT id FROM nodes WHERE id SIMILAR TO '{ROUNDED}' LIMIT 1"):
-            raise typing_error(f"A spreadsheet seems to have rounded the id {rounded} in {where}")
+        if odd := rows(f"SELECT id FROM nodes WHERE id SIMILAR TO '{ROUNDED}' LIMIT 1"):
+            raise typing_error(f"A spreadsheet seems to have rounded the id {odd[0][0]} in {where}")
         loose = f"rtrim(lower(if(strlen(id) = length(id), id, translate(id, {FULL_WIDTH}))), '.')"
         changed = f"SELECT {loose} FROM nodes WHERE {loose} <> id"
         groups = f"SELECT list(id) FROM nodes WHERE {loose} IN ({changed}) GROUP BY {loose}"
@@ -115,8 +115,9 @@ class Numbering:
         num_unknown = 0
         for batch in self._database.batches(query):
             known = batch
-            for i in (i for i in range(len(keys)) if batch[i].null_count):
-                known = known.filter(known[i].is_valid())
+            for i in range(len(keys)):
+                if batch[i].null_count:
+                    known = known.filter(known[i].is_valid())
             num_unknown += len(batch) - len(known)
             yield known
         if num_unknown:
@@ -132,7 +133,9 @@ class Numbering:
     def _account_for_unknown(self, count: int, keys: Sequence[Key]) -> None:
         _refuse_rows_without_nodes(keys)
         self.num_dropped += count
-        for key in keys if self._database.options.unknown_ids != "drop" else ():
+        if self._database.options.unknown_ids == "drop":
+            return
+        for key in keys:
             unknown = f"{key.sql} NOT IN (SELECT id FROM nodes WHERE side = {key.side})"
             if found := key.table.first_where(unknown, key.sql):
                 raise SignaError(
@@ -164,7 +167,7 @@ def _refuse_rows_without_nodes(keys: Sequence[Key]) -> None:
     for table, column, id_sql, _ in keys:
         cells = ", ".join(table.text(n) for n in range(min(len(table.columns), 50)))
         is_total = f"{id_sql} IN {TOTALS} AND '' IN [{cells}]"
-        if table.dialect and (found := table.first_where(is_total, "1")):
+        if table.dialect.is_text and (found := table.first_where(is_total, "1")):
             raise SignaError(f"{found[0]} looks like a row of totals, not a node. Delete it.")
         if found := table.first_where(f"coalesce({id_sql}, '') = ''", "1"):
             raise SignaError(

@@ -1,5 +1,6 @@
 """A column's cells as numbers. Features, their values in long form, and matrices all come here."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -21,7 +22,8 @@ def as_numbers(table: Table, column: int, cells: Any) -> Array:
     is_text = cells.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(cells.type)
     numbers = _parsed(table, column, cells.cast(pa.string())) if is_text else cells
     values: Array = numbers.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    for row in np.flatnonzero(np.abs(values) > FLOAT32_MAX)[:1]:
+    if (is_too_large := np.abs(values) > FLOAT32_MAX).any():
+        row = int(is_too_large.argmax())
         raise SignaError(
             f"{_where(table, column, str(cells[row]))} has {values[row]} in "
             f"{table.columns[column]}, which is infinite or too large for float32. Mend or empty "
@@ -30,15 +32,24 @@ def as_numbers(table: Table, column: int, cells: Any) -> Array:
     return values
 
 
+def columns_as_numbers(table: Table, columns: Sequence[int], cells: Sequence[Any]) -> Array:
+    """A row of numbers for each column. Text is parsed in one call, which a wide table needs."""
+    if table.dialect.is_text and len({each.type for each in cells}) == 1:
+        # A fault is found again below, in its own column.
+        with suppress(SignaError):
+            return as_numbers(table, columns[0], pa.concat_arrays(cells)).reshape(len(cells), -1)
+    return np.stack([as_numbers(table, n, each) for n, each in zip(columns, cells, strict=True)])
+
+
 def _parsed(table: Table, column: int, cells: Any) -> Any:
     text = cells
     if mark := table.options.thousands:
         are_grouped = pc.match_substring_regex(text, f"^{grouped_number(mark)}$")
         plain = pc.replace_substring_regex(text, thousands_mark(mark), "")
         text = pc.if_else(are_grouped, plain, text)
-    if table.dialect and table.dialect.decimal == ",":
-        for grouped in text.filter(pc.match_substring_regex(text, f"^{grouped_number('.')}$"))[:1]:
-            raise _not_a_number(table, column, grouped.as_py())
+    if table.dialect.decimal == ",":
+        if grouped := text.filter(pc.match_substring_regex(text, f"^{grouped_number('.')}$")):
+            raise _not_a_number(table, column, grouped[0].as_py())
         text = pc.replace_substring(text, ",", ".")
     # Most columns hold only numbers, and this is several times faster than what follows.
     with suppress(pa.ArrowInvalid):
@@ -46,8 +57,8 @@ def _parsed(table: Table, column: int, cells: Any) -> Any:
     text = pc.utf8_trim_whitespace(text)
     text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
     pattern = f"(?i)^({NUMBER.pattern.replace('[.,]', '[.]')})$"
-    for word in cells.filter(pc.invert(pc.match_substring_regex(text, pattern)))[:1]:
-        raise _not_a_number(table, column, word.as_py())
+    if words := cells.filter(pc.invert(pc.match_substring_regex(text, pattern))):
+        raise _not_a_number(table, column, words[0].as_py())
     return text.cast(pa.float64())
 
 

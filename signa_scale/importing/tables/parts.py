@@ -65,7 +65,7 @@ class Parts:
         return open_table(self._database, indexed.plain_table(role, source), file)
 
     def _read_edges(self, table: Table) -> Edges:
-        if table.dialect and table.dialect.declared and self.options.bipartite is None:
+        if table.dialect.declared and self.options.bipartite is None:
             self.options = replace(self.options, bipartite=table.dialect.declared == "bip")
         options, known = self.options, self.end_names
         # The ends of an earlier table or graph, where this one has them and no flag differs.

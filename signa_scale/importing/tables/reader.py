@@ -37,14 +37,18 @@ def read_tables(
 ) -> GraphSource:
     """With `like`, the features are those of an earlier graph: its columns and categories."""
     parts = Parts(database, sources, like or Schema())
-    options, known = parts.options, [c for c in like.columns if c.kind != "summary"] if like else []
+    options = parts.options
+    known = [column for column in like.columns if column.kind != "summary"] if like else []
     edge_columns = EdgeColumns(parts.edges, options, like)
     roles = Roles(
         parts.wide, replace(options, exclude=edge_columns.not_of_edges(options.exclude, parts.wide))
     )
-    options.refuse(() if roles.labels else LABEL_OPTIONS, "there are no labels")
-    fixed = ["columns", "include"] * bool(known) + ["text", "edge_summaries"] * bool(like)
-    options.refuse(fixed, "the features are those of the run")
+    if not roles.labels:
+        options.refuse(LABEL_OPTIONS, "there are no labels")
+    if known:
+        options.refuse(["columns", "include"], "the features are those of the run")
+    if like:
+        options.refuse(["text", "edge_summaries"], "the features are those of the run")
     chosen = _choose_features(parts, roles, known)
     numbering = _number(database, parts, roles.graph_id)
     nodes_of = {key: numbering.of_rows(key) for key in parts.wide}
@@ -137,24 +141,34 @@ def _number(database: Database, parts: Parts, graph_id: Place | None) -> Numberi
     numbering = Numbering(database, [*lists, *unchecked], graph_id)
     if unchecked and not (options.as_written or numbering.are_integers):
         numbering.check_spellings(unchecked)
-    for source, target in (edges.ends for edges in parts.edges if options.header is None):
-        has_header = source.table.dialect and source.table.dialect.has_header
-        if has_header and numbering.has(source.name) and numbering.has(target.name):
-            raise SignaError(
-                f"The header of {source.table.name} ({source.name}, {target.name}) also occurs as "
-                "node ids. Delete any repeat of it, or pass --header or --no-header."
-            )
-    # Where no node table vouches for the ids, another file's may be of a different scheme.
-    for key in unchecked if not keeps_all else ():
-        ends = [end for end in parts.ends if end.side == key.side]
-        if ends and key not in ends and not key.count_shared(ends):
-            if key.table.num_rows == 0:
-                raise SignaError(f"{key.table.name} has a header and no rows.")
-            raise SignaError(
-                f"No id in column {key.name} of {key.table.name} occurs in {ends[0].table.name}. "
-                "Name the right column with --id, or pass --unknown-ids keep."
-            )
+    if options.header is None:
+        for edges in parts.edges:
+            _check_header_is_no_edge(*edges.ends, numbering)
+    if not keeps_all:
+        for key in unchecked:
+            _check_shares_an_id(key, [end for end in parts.ends if end.side == key.side])
     return numbering
+
+
+def _check_header_is_no_edge(source: Key, target: Key, numbering: Numbering) -> None:
+    has_header = source.table.dialect.is_text and source.table.dialect.has_header
+    if has_header and numbering.has(source.name) and numbering.has(target.name):
+        raise SignaError(
+            f"The header of {source.table.name} ({source.name}, {target.name}) also occurs as "
+            "node ids. Delete any repeat of it, or pass --header or --no-header."
+        )
+
+
+def _check_shares_an_id(key: Key, ends: Sequence[Key]) -> None:
+    """Where no node table vouches for the ids, another file's may be of a different scheme."""
+    if not ends or key in ends or key.count_shared(ends):
+        return
+    if key.table.num_rows == 0:
+        raise SignaError(f"{key.table.name} has a header and no rows.")
+    raise SignaError(
+        f"No id in column {key.name} of {key.table.name} occurs in {ends[0].table.name}. "
+        "Name the right column with --id, or pass --unknown-ids keep."
+    )
 
 
 def _edges(

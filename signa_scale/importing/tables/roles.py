@@ -12,7 +12,7 @@ from signa_scale.importing.options import TableOptions, flag, question
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.keys import Key
 from signa_scale.importing.tables.table import Table
-from signa_scale.importing.values import BRACKETED, MISSING, canonical, list_mark, sort_of
+from signa_scale.importing.values import BRACKETED, MISSING, Sort, canonical, list_mark
 from signa_scale.store.graph import Role
 
 PARTS = {
@@ -41,6 +41,10 @@ class Place(NamedTuple):
     def sample(self) -> list[str]:
         return self.table.samples[self.column]
 
+    @property
+    def sort(self) -> Sort:
+        return self.table.sorts[self.column]
+
     def as_flag(self, option: str) -> str:
         return flag(option, self.table.spelled(self.column))
 
@@ -60,8 +64,10 @@ class Roles:
         self.texts = self._all(options.text)
         self.named |= self.texts | self.categorical - set(self.labels)
         flagged = {*self.labels, *self._all([n for n in (options.split, options.graph_id) if n])}
-        for place in self.named & flagged:
-            raise SignaError(f"The {place} is a label, split or graph id: it cannot be a feature.")
+        if both := list(self.named & flagged):
+            raise SignaError(
+                f"The {both[0]} is a label, split or graph id: it cannot be a feature."
+            )
         taken = excluded | self.named | flagged
         self._free = [place for place in self.places if place not in taken]
         self.graph_id = self._one("graph_id", options.graph_id, self._called(names.GRAPH_IDS))
@@ -135,8 +141,9 @@ class Roles:
                 candidates = [p for p in candidates if not _names_the_nodes(p)] or candidates
         else:
             candidates = [place for place in label_like if not _names_the_nodes(place)]
-            for place in self._free if asks and not candidates else ():
-                self._check_last_column(place)
+            if asks and not candidates:
+                for place in self._free:
+                    self._check_last_column(place)
         label = self._one("label", None, candidates)
         return [label] if label else []
 
@@ -145,7 +152,7 @@ class Roles:
         if last.column != len(last.table.columns) - 1 or last.table.has_names:
             return
         others = [place for place in self.places if place.key == last.key][:-1][:50]
-        own, *sorts = ("flags" if _holds_flags(p) else sort_of(p.sample) for p in (last, *others))
+        own, *sorts = ("flags" if _holds_flags(p) else p.sort for p in (last, *others))
         may_be_class = own == "text" or (own in ("whole", "flags") and len(others) > 1)
         is_unlike = own not in sorts and not (own == "flags" and "whole" in sorts)
         if may_be_class and is_unlike and len(set(last.sample)) < len(last.sample):

@@ -14,8 +14,8 @@ from signa_scale.errors import SignaError, listing, suggestion
 from signa_scale.importing.options import ROW_NUMBER
 from signa_scale.importing.tables import names
 from signa_scale.importing.tables.database import Database
-from signa_scale.importing.tables.dialect import Dialect
-from signa_scale.importing.values import JOINER, MISSING
+from signa_scale.importing.tables.dialect import TYPED, Dialect
+from signa_scale.importing.values import JOINER, MISSING, Sort, sort_of
 
 SAMPLE_ROWS = 1000
 MAX_COUNTED = 100_000
@@ -33,8 +33,7 @@ class Table:
     heading: str
     # Says where the row at a place, counted from 0, is in the user's file.
     locate: Callable[[int], str]
-    # None if the columns have types of their own, as they have not in a text file.
-    dialect: Dialect | None = None
+    dialect: Dialect = TYPED
 
     def __post_init__(self) -> None:
         self.view, self.options = self.database.new_name(), self.database.options
@@ -90,7 +89,9 @@ class Table:
     def count_values(self, columns: Sequence[int], limit: int = MAX_COUNTED) -> list[Counter[str]]:
         """How often each text occurs, in one pass. A column is given up past `limit` of them."""
         counts: list[Counter[str]] = [Counter() for _ in columns]
-        for batch in self.batches([f"c{n}::VARCHAR" for n in columns]) if columns else ():
+        if not columns:
+            return counts
+        for batch in self.batches([f"c{n}::VARCHAR" for n in columns]):
             for counted, cells in zip(counts, batch.columns, strict=True):
                 if len(counted) <= limit:
                     found = cells.fill_null("").value_counts().flatten()
@@ -107,6 +108,11 @@ class Table:
         for n, counted in zip(blank, self.count_values(blank, SAMPLE_ROWS), strict=True):
             first[n] = list(counted)[:SAMPLE_ROWS]
         return [[cell for cell in cells if cell not in MISSING] for cells in first]
+
+    @cached_property
+    def sorts(self) -> list[Sort]:
+        """What each column's samples are. Every role that a column may have is checked by this."""
+        return [sort_of(sample) for sample in self.samples]
 
     def first_where(self, condition: str, shown: str, *parameters: Any) -> tuple[str, Any] | None:
         """Where the first row that meets `condition` is, and its `shown`."""
@@ -164,7 +170,7 @@ def stack(parts: Sequence[Table], headers: Sequence[Sequence[str]]) -> Table:
             place -= part.num_rows
         return part.locate(place)
 
-    dialects = [part.dialect for part in parts if part.dialect]
+    dialects = [part.dialect for part in parts if part.dialect.is_text]
     more = [f"and {len(parts) - 10:,} more parts"] if len(parts) > 10 else []
     return replace(
         parts[0],
@@ -174,5 +180,5 @@ def stack(parts: Sequence[Table], headers: Sequence[Sequence[str]]) -> Table:
         heading="\n".join([*(part.heading for part in parts[:10]), *more]),
         locate=locate,
         # A decimal comma in any part counts for all.
-        dialect=min(dialects, key=lambda dialect: dialect.decimal, default=None),
+        dialect=min(dialects, key=lambda dialect: dialect.decimal, default=TYPED),
     )

@@ -40,18 +40,17 @@ class Targets:
             return None, []
         place, options = places[0], places[0].table.options
         counts, nodes, codes = self._read(place)
-        is_text_file, are_classes = bool(place.table.dialect), place in self.roles.categorical
-        column = place.table.spelled(place.column)
-        classes = Classes.of(
-            counts, LabelSource(str(place), column, options, is_text_file, are_classes)
-        )
+        column, are_classes = place.table.spelled(place.column), place in self.roles.categorical
+        source = LabelSource(str(place), column, options, place.table.dialect.is_text, are_classes)
+        classes = Classes.of(counts, source)
         if not options.multilabel:
             is_known, meanings = classes.sets.known[codes], signatures(classes.sets.members)[codes]
             self._spread(place, nodes[is_known], meanings[is_known], 0)
         shape = self.numbering.num_nodes, len(counts)
         has_value = sparse.csr_array((np.ones(len(nodes), bool), (nodes, codes)), shape)
         sets = LabelSets(has_value @ classes.sets.members, has_value @ classes.sets.known)
-        self.notes += [f"Classes: {listing(classes.names)}."] if classes.names else []
+        if classes.names:
+            self.notes.append(f"Classes: {listing(classes.names)}.")
         if words := listing(classes.unknown):
             self.notes.append(f"Read as no label (--unlabelled changes that): {words}.")
         return sets if options.multilabel else sets.simplified(), classes.names
@@ -83,15 +82,15 @@ class Targets:
         """A value for each node, from one for each row. The rows of a node must agree."""
         spread = np.full(self.numbering.num_nodes, missing, values.dtype)
         spread[nodes] = values
-        for node in nodes[spread[nodes] != values][:1]:
-            rows = self.nodes_of[place.key]
-            repeat = self.numbering.first_repeat(place.key, np.where(rows == node, rows, -1))
-            problem = f"{repeat} Its rows differ in {place.name}, which may be a mistake to mend."
-            several = {"--multilabel": "if a node has a row for each of its labels"}
-            raise (
-                question(problem, several) if [place] == self.roles.labels else SignaError(problem)
-            )
-        return spread
+        disputed = nodes[spread[nodes] != values]
+        if len(disputed) == 0:
+            return spread
+        rows = self.nodes_of[place.key]
+        repeat = self.numbering.first_repeat(place.key, np.where(rows == disputed[0], rows, -1))
+        problem = f"{repeat} Its rows differ in {place.name}, which may be a mistake to mend."
+        if self.roles.labels == [place]:
+            raise question(problem, {"--multilabel": "if a node has a row for each of its labels"})
+        raise SignaError(problem)
 
     def _read(self, place: Place) -> tuple[dict[str, int], Array, Array]:
         """How often each value occurs; and for each row, its node and the number of its value."""
