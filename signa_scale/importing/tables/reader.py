@@ -1,12 +1,13 @@
 """From edge, node, feature and label tables to a `GraphSource`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from signa_scale.errors import SignaError, listing
+from signa_scale.disk.chunks import Array
+from signa_scale.errors import SignaError
 from signa_scale.importing.leaks import without_leaks
 from signa_scale.importing.options import LABEL_OPTIONS, ROW_NUMBER
 from signa_scale.importing.source import Chunks, GraphSource, ListedEdges
@@ -19,17 +20,10 @@ from signa_scale.importing.tables.keys import Key
 from signa_scale.importing.tables.numbering import Numbering
 from signa_scale.importing.tables.parts import Parts
 from signa_scale.importing.tables.roles import Place, Roles
+from signa_scale.importing.tables.summary import column_notes, value_notes
 from signa_scale.importing.tables.targets import Targets
 from signa_scale.store.graph import Role
 from signa_scale.store.schema import Column, Schema
-
-KINDS = {
-    "number": "numbers",
-    "vector": "vectors",
-    "category": "categories",
-    "members": "sets",
-    "text": "text",
-}
 
 
 def read_tables(
@@ -51,15 +45,7 @@ def read_tables(
         options.refuse(["text", "edge_summaries"], "the features are those of the run")
     chosen = _choose_features(parts, roles, known)
     numbering = _number(database, parts, roles.graph_id)
-    nodes_of = {key: numbering.of_rows(key) for key in parts.wide}
-    for key, nodes in nodes_of.items():
-        # A label file may have a row for each label.
-        may_repeat = key.table.role == "labels" and all(place.key != key for place in chosen)
-        if not may_repeat and (repeat := numbering.first_repeat(key, nodes)):
-            raise SignaError(
-                f"{repeat} Keep one row for each node, or name the right id column with --id "
-                f"(--id {ROW_NUMBER} if there is none)."
-            )
+    nodes_of = {key: _nodes_of_rows(key, numbering, chosen) for key in parts.wide}
     targets = Targets(roles, nodes_of, numbering)
     (labels, class_names), splits = targets.labels(), targets.splits()
     trains = np.ones(numbering.num_nodes, bool) if splits is None else splits[:, 0] == Role.TRAIN
@@ -97,20 +83,21 @@ def read_tables(
     if not known:
         spared = {chosen[place].name for place in roles.named if place in chosen}
         source = without_leaks(source, {*spared, *options.include})
-    kept = {column.name: column for column in source.schema.columns}
-    uses = roles.uses | {
-        place: f"features: {KINDS.get(c.kind, 'feature ids')}" if c.name in kept else "dropped"
-        for place, c in chosen.items()
-    }
-    notes += [_describe(key, uses) for key in (*parts.wide, *parts.long)] + targets.notes
-    if gaps := [f"{c.name} {c.num_missing:,}" for c in kept.values() if c.num_missing]:
-        notes.append(f"Missing values (numbers get the mean, others nothing): {listing(gaps)}.")
-    if matrix.num_unseen:
-        notes.append(f"Ignored {matrix.num_unseen:,} categories or feature ids new to the run.")
-    if strays := numbering.strays():
-        notes.append(f"The ids are integers but for {listing(strays)}, kept as nodes.")
-    notes += source.notes
+    notes += column_notes(parts, roles, chosen, source.schema) + targets.notes
+    notes += value_notes(source.schema, matrix, numbering) + source.notes
     return replace(source, notes=notes)
+
+
+def _nodes_of_rows(key: Key, numbering: Numbering, features: Collection[Place]) -> Array:
+    nodes = numbering.of_rows(key)
+    # A label file may have a row for each label.
+    may_repeat = key.table.role == "labels" and all(place.key != key for place in features)
+    if not may_repeat and (repeat := numbering.first_repeat(key, nodes)):
+        raise SignaError(
+            f"{repeat} Keep one row for each node, or name the right id column with --id "
+            f"(--id {ROW_NUMBER} if there is none)."
+        )
+    return nodes
 
 
 def _choose_features(parts: Parts, roles: Roles, known: Sequence[Column]) -> dict[Place, Column]:
@@ -178,14 +165,3 @@ def _edges(
         yield from columns.read(edges, numbering)
     if numbering.num_dropped:
         notes.append(f"Dropped {numbering.num_dropped:,} rows with unknown ids.")
-
-
-def _describe(key: Key, uses: Mapping[Place, str]) -> str:
-    """What was read, and what each column was used for."""
-    table, by_use = key.table, {"id": [key.column]}
-    values = long_columns(key)[1:]
-    for n in (n for n in range(len(table.columns)) if n != key.column):
-        use = uses.get(Place(key, n), "their values" if n in values else "ignored")
-        by_use.setdefault(use, []).append(n)
-    lines = [f"  {use}: {table.listing(columns)}" for use, columns in by_use.items()]
-    return "\n".join([f"{table.heading}; {table.num_rows:,} rows", *lines])
