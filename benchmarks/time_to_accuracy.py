@@ -16,6 +16,7 @@ from benchmarks.dense import DenseStep, each_graph
 from benchmarks.watch import watch
 from signa_scale.config import load_config
 from signa_scale.runtime.process import Runtime
+from signa_scale.training.recipe import with_channels
 
 DENSE_EPOCHS = 2
 COLUMNS = {
@@ -23,8 +24,21 @@ COLUMNS = {
     "micro-F1": ("probe", "micro_f1"),
     "untrained": ("untrained", "micro_f1"),
     "blended": ("blended", "micro_f1"),
+    "with channels": ("channels", "micro_f1"),
     "NMI": ("clustering", "nmi"),
+    "over k-means starts": ("clustering", "nmi_mean"),
+    "±": ("clustering", "nmi_std"),
 }
+
+
+def scores_of(run: Path) -> list[float]:
+    """`COLUMNS`, in percent. The default recipe's channels are reduced to the encoder's width."""
+    scores = signa.evaluate(run, tasks=["probe", "blended", "clustering"])
+    trained = signa.Run(run)
+    channels = with_channels(trained.graph(), "features").embed.channels
+    mixed = {"embed.channels": channels, "embed.width": trained.config.model.dim}
+    scores["channels"] = signa.evaluate(run, settings=mixed, tasks=["probe"])["probe"]
+    return [100 * scores[task][key] for task, key in COLUMNS.values()]
 
 
 def dense_epoch(name: str) -> float:
@@ -34,7 +48,7 @@ def dense_epoch(name: str) -> float:
     return min(timed(step)[0] for _ in range(DENSE_EPOCHS))
 
 
-def compare(name: str, seeds: list[int], folder: Path) -> None:
+def compare(name: str, seeds: list[int], folder: Path, with_dense: bool) -> None:
     heading(f"Time to accuracy, {name}")
     signa.import_graph(dataset=name)
     trainings, rows = [], []
@@ -43,12 +57,13 @@ def compare(name: str, seeds: list[int], folder: Path) -> None:
         run, chosen = folder / str(seed), settings | {"train.seed": seed, "train.device": "cpu"}
         flags = [f"--set={key}={value}" for key, value in chosen.items()]
         trainings.append(watch("-m", "signa_scale", "train", name, "-o", run, *flags))
-        scores = signa.evaluate(run, tasks=["probe", "blended", "clustering"])
-        rows.append([100 * scores[task][key] for task, key in COLUMNS.values()])
+        rows.append(scores_of(run))
         print(f"  seed {seed} {trainings[-1]}  {_labelled(rows[-1])}", flush=True)
     seconds = statistics.fmean(training.seconds for training in trainings)
     means = [statistics.fmean(column) for column in zip(*rows, strict=True)]
     print(f"  mean   {seconds:7.1f} s {'':9}  {_labelled(means)}")
+    if not with_dense:
+        return
     dense = watch("-m", __spec__.name, name, "--dense-epoch")
     epoch, epochs = float(dense.stdout), load_config(f"paper/{name}").train.steps
     print(
@@ -67,12 +82,13 @@ def main() -> None:
     parser.add_argument("dataset", choices=["wikics", "photo", "computers", "cs", "physics"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--dense-epoch", action="store_true", help="print its seconds, and stop")
+    parser.add_argument("--no-dense", action="store_true", help="run our side only")
     arguments = parser.parse_args()
     if arguments.dense_epoch:
         print(dense_epoch(arguments.dataset))
         return
     with tempfile.TemporaryDirectory() as folder:
-        compare(arguments.dataset, arguments.seeds, Path(folder))
+        compare(arguments.dataset, arguments.seeds, Path(folder), not arguments.no_dense)
 
 
 if __name__ == "__main__":
