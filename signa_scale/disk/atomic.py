@@ -19,25 +19,30 @@ def synchronise(path: Path) -> None:
 
 
 @contextmanager
-def atomic(path: Path, before_switch: Callable[[], None] = lambda: None) -> Iterator[Path]:
+def atomic(
+    path: Path, before_switch: Callable[[], None] = lambda: None, is_scratch: bool = False
+) -> Iterator[Path]:
     """Yield a free path to make a file or flat folder at; on success it replaces `path`.
 
     It takes over the permissions of what it replaces. A symbolic link stays, and its target is
-    replaced. `before_switch` runs once the replacement is complete, and may refuse.
+    replaced. `before_switch` runs once the replacement is complete, and may refuse. Nothing reads
+    a scratch file after a crash, so it is not forced to the disk.
     """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with scratch(hidden_sibling(path, "partial")) as partial:
         yield partial
         for written in [*partial.glob("[!.]*"), partial]:
-            synchronise(written)
+            if not is_scratch:
+                synchronise(written)
             _copy_permissions(path / written.relative_to(partial), written)
         before_switch()
         if partial.is_dir() and path.exists():
             _swap_folder(partial, path)
         else:
             partial.replace(path)
-            synchronise(path.parent)
+            if not is_scratch:
+                synchronise(path.parent)
 
 
 def _copy_permissions(old: Path, new: Path) -> None:

@@ -102,9 +102,9 @@ class Mixer:
         self._widths = {source: map_array(file).shape[1] for source, file in files.items()}
         self._widths["features"] = feature_width(graph, fitted)
 
-    def write(self, out: Path, config: EmbedConfig, labelled_only: bool = False) -> None:
+    def write(self, out: Path, config: EmbedConfig, labelled_only: bool, is_scratch: bool) -> None:
         graph, width = self._graph, self._mixture.output_width(self._widths)
-        stream = NodeStream(graph, config.batch_size, self._runtime, out)
+        stream = NodeStream(graph, config.batch_size, self._runtime, out, is_scratch)
         num_rows = graph.manifest.num_labelled if labelled_only else graph.num_nodes
         output_bytes = num_rows * width * FLOAT_TYPES[config.dtype].itemsize
         needed = self._mixture.disk_needed(self._widths, graph.num_nodes, output_bytes)

@@ -34,9 +34,9 @@ class Embedder:
         self._runtime, self._device = runtime, runtime.device
         self._features = feature_tensors(graph.features, graph.num_features)
 
-    def write(self, out: Path, labelled_only: bool = False) -> None:
+    def write(self, out: Path, labelled_only: bool = False, is_scratch: bool = False) -> None:
         graph, config = self._graph, self._config
-        stream = NodeStream(graph, config.embed.batch_size, self._runtime, out)
+        stream = NodeStream(graph, config.embed.batch_size, self._runtime, out, is_scratch)
 
         def layers() -> Stage:
             widths = _message_widths(graph, config)

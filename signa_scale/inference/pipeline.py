@@ -53,7 +53,7 @@ def embedding_disk_needed(graph: Graph, config: Config) -> int:
 
 
 class Pipeline:
-    """Embeds the run's own graph, or a new one in the same space. It works in `folder`."""
+    """Embeds the run's own graph, or a new one in the same space. `folder` is scratch."""
 
     def __init__(
         self, run: Run, graph: Graph, config: Config, runtime: Runtime, folder: Path
@@ -76,7 +76,8 @@ class Pipeline:
         if self._config.features.input == "spectrum":
             inputs = with_features(inputs, self._spectrum_file())
         encoder = load_encoder(self._run, trained)
-        Embedder(encoder, inputs, self._config, self._runtime).write(out, labelled_only)
+        embedder = Embedder(encoder, inputs, self._config, self._runtime)
+        embedder.write(out, labelled_only, is_scratch=out.parent == self._folder)
 
     def mix(
         self,
@@ -95,7 +96,9 @@ class Pipeline:
                     self.write_encoder_output(encoded, trained)
                 files["signa"] = encoder_output or encoded
             mixer = Mixer(mixture, self._graph, files, fitted, self._runtime)
-            mixer.write(out, self._config.embed, labelled_only)
+            mixer.write(
+                out, self._config.embed, labelled_only, is_scratch=out.parent == self._folder
+            )
         return fitted
 
     def write_as_asked(self, out: Path) -> None:

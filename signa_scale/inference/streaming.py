@@ -35,8 +35,11 @@ class Messages(NamedTuple):
 class NodeStream:
     """Writes the file `out`."""
 
-    def __init__(self, graph: Graph, batch_size: int, runtime: Runtime, out: Path) -> None:
+    def __init__(
+        self, graph: Graph, batch_size: int, runtime: Runtime, out: Path, is_scratch: bool = False
+    ) -> None:
         self._graph, self._runtime, self._out = graph, runtime, out
+        self._is_scratch = is_scratch
         self._adjacency = Adjacency(graph.structure)
         self._folder = hidden_sibling(out, "layers")
         self.tables = NodeTables(graph, batch_size, runtime, self._folder)
@@ -57,7 +60,7 @@ class NodeStream:
         """Write the rows of the stage that `make_stage` builds, which may call `propagate`."""
         runtime = self._runtime
         with (
-            runtime.leading(atomic(self._out)) as unfinished,
+            runtime.leading(atomic(self._out, is_scratch=self._is_scratch)) as unfinished,
             runtime.leading(scratch_folder(self._folder)),
             memory_advice("Lower embed.batch_size."),
             torch.no_grad(),

@@ -18,7 +18,9 @@ def validation_score(
 ) -> float:
     """The probe's micro-F1 on the first split's validation nodes, in the middle of training."""
     with runtime.leading(scratch(folder / "validation.npy")) as file:
-        Embedder(encoder.eval(), graph, config, runtime).write(file, labelled_only=True)
+        Embedder(encoder.eval(), graph, config, runtime).write(
+            file, labelled_only=True, is_scratch=True
+        )
         encoder.train()
         split = Split(graph, 0, config.probe.split == "random")
         return runtime.lead(

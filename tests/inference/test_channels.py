@@ -223,3 +223,13 @@ def test_an_encoder_of_the_spectrum_says_what_it_takes(graph, tmp_path):
     )
     with pytest.raises(signa.SignaError, match=r"spectrum\.npy"):
         encoder(dense_features(graph))
+
+
+def test_only_results_are_forced_to_the_disk(tmp_path, monkeypatch):
+    graph = imported(tmp_path / "graph", *communities(), "dense")
+    run, forced = signa.train(graph, tmp_path / "run", settings=SMALL), []
+    monkeypatch.setattr("signa_scale.disk.atomic.synchronise", forced.append)
+    signa.evaluate(run)
+    signa.embed(run, out=tmp_path / "out.npy")
+    matrices = [path.name for path in forced if ".npy" in path.name]
+    assert matrices == [".embeddings.npy.signa.partial", ".out.npy.signa.partial"]
