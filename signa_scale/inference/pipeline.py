@@ -77,7 +77,7 @@ class Pipeline:
             inputs = with_features(inputs, self._spectrum_file())
         encoder = load_encoder(self._run, trained)
         embedder = Embedder(encoder, inputs, self._config, self._runtime)
-        embedder.write(out, labelled_only, is_scratch=out.parent == self._folder)
+        embedder.write(out, labelled_only, self._is_scratch(out))
 
     def mix(
         self,
@@ -96,10 +96,11 @@ class Pipeline:
                     self.write_encoder_output(encoded, trained)
                 files["signa"] = encoder_output or encoded
             mixer = Mixer(mixture, self._graph, files, fitted, self._runtime)
-            mixer.write(
-                out, self._config.embed, labelled_only, is_scratch=out.parent == self._folder
-            )
+            mixer.write(out, self._config.embed, labelled_only, self._is_scratch(out))
         return fitted
+
+    def _is_scratch(self, file: Path) -> bool:
+        return file.parent == self._folder
 
     def write_as_asked(self, out: Path) -> None:
         """Blended if `embed.blend` says so."""

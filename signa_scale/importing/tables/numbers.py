@@ -15,6 +15,8 @@ from signa_scale.importing.tables.table import Table
 from signa_scale.importing.values import MISSING, NUMBER, grouped_number, is_grouped, thousands_mark
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+# Below this many cells, as in a wide table's batches, a call costs more than the parsing.
+SHORT_COLUMN = 1000
 
 
 def as_numbers(table: Table, column: int, cells: Any) -> Array:
@@ -33,8 +35,9 @@ def as_numbers(table: Table, column: int, cells: Any) -> Array:
 
 
 def columns_as_numbers(table: Table, columns: Sequence[int], cells: Sequence[Any]) -> Array:
-    """A row of numbers for each column. Text is parsed in one call, which a wide table needs."""
-    if table.dialect.is_text and len({each.type for each in cells}) == 1:
+    """A row of numbers for each column. Short columns of text are parsed in one call."""
+    is_short_text = table.dialect.is_text and len(cells[0]) < SHORT_COLUMN
+    if is_short_text and len({each.type for each in cells}) == 1:
         # A fault is found again below, in its own column.
         with suppress(SignaError):
             return as_numbers(table, columns[0], pa.concat_arrays(cells)).reshape(len(cells), -1)
@@ -56,6 +59,8 @@ def _parsed(table: Table, column: int, cells: Any) -> Any:
         return text.cast(pa.float64())
     text = pc.utf8_trim_whitespace(text)
     text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
+    with suppress(pa.ArrowInvalid):
+        return text.cast(pa.float64())
     pattern = f"(?i)^({NUMBER.pattern.replace('[.,]', '[.]')})$"
     if words := cells.filter(pc.invert(pc.match_substring_regex(text, pattern))):
         raise _not_a_number(table, column, words[0].as_py())
