@@ -1,5 +1,6 @@
 """Timing, and our own training step as a function."""
 
+import ctypes
 import statistics
 import time
 from collections.abc import Callable
@@ -14,6 +15,19 @@ from signa_scale.tensors.batch import Batch
 from signa_scale.training.job import batches_of, build_loader, build_model
 from signa_scale.training.learner import Learner
 from signa_scale.training.plan import Plan
+
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def keep_freed_memory() -> None:
+    """Make glibc reuse large blocks, which it would otherwise give back and fault in again.
+
+    Stock code allocates such blocks in every step. This can halve its time, at twice the memory.
+    """
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_MAX, 0)
+    libc.mallopt(M_TRIM_THRESHOLD, -1)
 
 
 def wait_for_gpu() -> None:

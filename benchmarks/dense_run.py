@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 import signa_scale as signa
-from benchmarks.common import heading, timed
+from benchmarks.common import heading, keep_freed_memory, timed
 from benchmarks.dense import DenseStep, each_graph
 from signa_scale.config import load_config
 from signa_scale.disk.atomic import atomic
@@ -48,6 +48,7 @@ def main() -> None:
     name, folder, runtime = arguments.dataset, arguments.folder, Runtime.start("cpu", "auto")
     graph, paper = signa.import_graph(dataset=name), load_config(f"paper/{name}")
     heading(f"The dense loss on {name}, {runtime.precision}")
+    keep_freed_memory()
     torch.manual_seed(0)
     step = DenseStep(each_graph(graph, paper, runtime.device), paper, runtime)
     seconds = train(step, paper.train.steps, folder / f"dense-{name}.pt")

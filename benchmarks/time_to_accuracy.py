@@ -2,7 +2,8 @@
 
 Both sides have the paper's embedding width and this CPU's default precision, and each runs in a
 process of its own. Our time includes start-up and checkpoints. The dense time is extrapolated: its
-fastest epoch times Table 9's count.
+fastest epoch times Table 9's count. It gets the allocator setting that suits each figure: freed
+memory is kept for its time, and given back for its peak.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import signa_scale as signa
-from benchmarks.common import at_width, heading, timed
+from benchmarks.common import at_width, heading, keep_freed_memory, timed
 from benchmarks.dense import DenseStep, each_graph
 from benchmarks.watch import watch
 from signa_scale.config import load_config
@@ -41,7 +42,9 @@ def scores_of(run: Path) -> list[float]:
     return [100 * scores[task][key] for task, key in COLUMNS.values()]
 
 
-def dense_epoch(name: str) -> float:
+def dense_epoch(name: str, for_time: bool) -> float:
+    if for_time:
+        keep_freed_memory()
     paper = load_config(f"paper/{name}")
     graph, runtime = signa.import_graph(dataset=name), Runtime.start("cpu", "auto")
     step = DenseStep(each_graph(graph, paper, runtime.device), paper, runtime)
@@ -64,12 +67,13 @@ def compare(name: str, seeds: list[int], folder: Path, with_dense: bool) -> None
     print(f"  mean   {seconds:7.1f} s {'':9}  {_labelled(means)}")
     if not with_dense:
         return
-    dense = watch("-m", __spec__.name, name, "--dense-epoch")
-    epoch, epochs = float(dense.stdout), load_config(f"paper/{name}").train.steps
+    fast, lean = (watch("-m", __spec__.name, name, "--dense", aim) for aim in ("time", "memory"))
+    epoch = min(float(fast.stdout), float(lean.stdout))
+    epochs = load_config(f"paper/{name}").train.steps
     print(
         f"  dense  {epoch:.1f} s an epoch, extrapolated to {epoch * epochs:,.0f} s for {epochs:,}: "
-        f"{epoch * epochs / seconds:.0f}× our time; {dense.peak / 1e9:.2f} GB: "
-        f"{dense.peak / max(training.peak for training in trainings):.1f}× our memory"
+        f"{epoch * epochs / seconds:.0f}× our time; {lean.peak / 1e9:.2f} GB: "
+        f"{lean.peak / max(training.peak for training in trainings):.1f}× our memory"
     )
 
 
@@ -81,11 +85,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", choices=["wikics", "photo", "computers", "cs", "physics"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--dense-epoch", action="store_true", help="print its seconds, and stop")
+    parser.add_argument("--dense", choices=["time", "memory"], help="print an epoch's seconds")
     parser.add_argument("--no-dense", action="store_true", help="run our side only")
     arguments = parser.parse_args()
-    if arguments.dense_epoch:
-        print(dense_epoch(arguments.dataset))
+    if arguments.dense:
+        print(dense_epoch(arguments.dataset, arguments.dense == "time"))
         return
     with tempfile.TemporaryDirectory() as folder:
         compare(arguments.dataset, arguments.seeds, Path(folder), not arguments.no_dense)
