@@ -46,6 +46,7 @@ def side_by_side(
     contenders: dict[str, Callable[[], object]], rounds: int, warm_up: int = 1, burst: int = 1
 ) -> dict[str, float]:
     """Median seconds a call. Contenders take turns, so a drift in the machine hits them all."""
+    keep_freed_memory()
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(warm_up + rounds):
         for name, call in contenders.items():
