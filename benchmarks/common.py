@@ -23,7 +23,7 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 def keep_freed_memory() -> None:
     """Make glibc reuse large blocks, which it would otherwise give back and fault in again.
 
-    Stock code allocates such blocks in every step. This can halve its time, at twice the memory.
+    Stock code allocates such blocks in every step. This saves it time, and costs it memory.
     """
     libc = ctypes.CDLL(None)
     libc.mallopt(M_MMAP_MAX, 0)
